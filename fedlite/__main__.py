@@ -1,0 +1,5 @@
+import sys
+
+from fedlite.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""Methods that pay each client according to its contribution."""

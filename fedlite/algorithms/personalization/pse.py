@@ -1,0 +1,142 @@
+"""PSE: personalised semantics excitation."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from fedlite.algorithms.personalization.attention import Attention
+from fedlite.backend import Array
+from fedlite.checks import Count, FedliteError, Fraction, Natural, NonNegative
+from fedlite.engine import Algorithm, Client, Message
+from fedlite.nn.loss import Batch, cross_entropy_gradient, softmax
+from fedlite.nn.network import Network
+from fedlite.nn.saliency import unit_scores
+
+
+@dataclass(frozen=True, kw_only=True)
+class PSE(Algorithm):
+    """Personalise a model while keeping chosen channels close to the global one.
+
+    This is a reconstruction: we had the abstract and the supplement, and no code is public.
+    The paper's are the objective (its Eq. 1; a tilde means personal),
+
+        Σ_j [L(p̃_j, y_j) + L(p_j, y_j)] + (ξ/2)·Σ_l Σ_k 1[Δ_k^l ≥ Δ̄_l]·‖W̃_k^l − W_k^l‖²,
+
+    a gate that compares the two models' gradients by channel, and some attention across them.
+    All the rest is ours:
+
+    - The global model is FedAvg's. From round `start` (by default the second half; 1 is a cold
+      start) each client also trains a private copy, at `personal_lr` for `personal_epochs`.
+    - Δ = α − α̃, where α is a channel's mean Grad-CAM weight for the true class, and Δ̄ is its
+      layer's mean. Convolutions are gated, or an MLP's hidden layers, once a round.
+    - p̃ and p are the personal classifier on the two outputs of `Attention`. Without the
+      `global_branch`, p is dropped. `test_rule` predicts by p̃ + p, by p̃ or by p.
+
+    Xia, Li and Ding, "Personalized Semantics Excitation for Federated Image Classification",
+    ICCV 2023.
+
+    >>> import fedlite as fl
+    >>> federation = fl.partition(fl.load("digits"), fl.ClassesPerClient(4), n_clients=4)
+    >>> result = fl.run(fl.PSE(), fl.CNN(), federation, rounds=4, eval_every=0)
+    >>> [len(gate) for gate in result.state().client_trace(0).gate]
+    [8, 16]
+    """
+
+    lr: NonNegative = 0.05
+    batch_size: Count | None = 16
+    epochs: Natural = 3
+    momentum: Fraction = 0.5
+    personal_lr: NonNegative = 0.01
+    personal_epochs: Natural = 2
+    xi: NonNegative = 2.5
+    kappa: NonNegative = 8.0
+    gate: Literal["gradient", "all", "random", "none"] = "gradient"
+    attention: bool = True
+    global_branch: bool = True
+    start: Count | None = None
+    test_rule: Literal["both", "personal", "global"] = "both"
+
+    default_rounds: ClassVar[int] = 40
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.test_rule == "global" and not self.global_branch:
+            raise FedliteError("test_rule='global' predicts by p, which needs global_branch=True")
+
+    def client_state(self, w: Array) -> dict[str, Any]:
+        return {"w": w, "started": self.start == 1}
+
+    def local(self, client: Client, message: Message) -> Message:
+        if client.round >= (self.start or client.rounds // 2 + 1):
+            client.state.w = self.personal(client, message).w
+            client.state.started[:] = 1
+        return Message(w=client.train(message.w))
+
+    def personal(self, client: Client, message: Message) -> Message:
+        """One personal pass against the global model just received, which stays frozen."""
+        model, shared = client.model, message.w
+        own = np.where(client.state.started > 0, client.state.w, shared)
+        (v, alpha), (u, own_alpha) = _survey(client, shared), _survey(client, own)
+        delta = [a - b for a, b in zip(alpha, own_alpha)][: model.n_conv or None]
+        threshold = [d.mean(axis=-1, keepdims=True) for d in delta]
+        gate = [
+            self._gate(client, layer, d >= t) for layer, (d, t) in enumerate(zip(delta, threshold))
+        ]
+        pull = self.xi * model.unit_mask(gate, like=own)
+        vars(client.trace).update(
+            delta=delta,
+            threshold=[t[:, 0] for t in threshold],
+            gate=gate,
+            attention=tuple(w[:n, 0] for w, n in zip(self._attend(u, v).w, client.sizes)),
+        )
+
+        def grad(w: Array, batch: Batch) -> Array:
+            features = np.take_along_axis(v, batch.rows[..., None], axis=1)
+            return self.task_gradient(model, w, features, batch) + pull * (w - shared)
+
+        own = client.train(own, grad, lr=self.personal_lr, epochs=self.personal_epochs)
+        return Message(w=own, shared=shared)
+
+    def task_gradient(self, model: Network, w: Array, v: Array, batch: Batch) -> Array:
+        """The gradient of L(p̃, y) + L(p, y), given the global model's features v."""
+        u, tape = model.body.forward(w, batch.X)
+        mixed = self._attend(u, v)
+        e_a = cross_entropy_gradient(_classify(model, w, mixed.a), batch)
+        e_b = cross_entropy_gradient(_classify(model, w, mixed.b), batch) * self.global_branch
+        g = np.empty_like(w)
+        (W, _), (dW, db) = model.unpack(w)[-1], model.unpack(g)[-1]
+        dW[...] = e_a.swapaxes(-1, -2) @ mixed.a + e_b.swapaxes(-1, -2) @ mixed.b
+        db[..., 0] = (e_a + e_b).sum(axis=-2)
+        return model.body.backprop(tape, mixed.backward(e_a @ W, e_b @ W), out=g)
+
+    def class_scores(self, model: Network, held: Message, X: Array) -> Array:
+        mixed = self._attend(model.body.logits(held.w, X), model.body.logits(held.shared, X))
+        p_own, p = (softmax(_classify(model, held.w, x)) for x in (mixed.a, mixed.b))
+        rules = {"both": p_own + p * self.global_branch, "personal": p_own, "global": p}
+        return rules[self.test_rule]
+
+    def _attend(self, u: Array, v: Array) -> Attention:
+        return Attention(u, v, self.kappa if self.attention else None)
+
+    def _gate(self, client: Client, layer: int, chosen: Array) -> Array:
+        if self.gate == "random":  # as many channels, but any
+            order = client.draw(f"gate {layer}", lambda rng: rng.permutation(chosen.shape[-1]))
+            return np.take_along_axis(chosen, order, axis=-1)
+        return chosen if self.gate == "gradient" else np.full_like(chosen, self.gate == "all")
+
+
+def _classify(model: Network, w: Array, features: Array) -> Array:
+    W, b = model.unpack(w)[-1]
+    return (W @ features.swapaxes(-1, -2) + b).swapaxes(-1, -2)
+
+
+def _survey(client: Client, w: Array) -> tuple[Array, list[Array]]:
+    """One model on all the client's rows: their features, and α for each hidden layer."""
+    features, parts = [], []
+    for batch in client.all_rows():
+        _, tape = client.model.forward(w, batch.X)
+        features.append(tape[-1][1].swapaxes(-1, -2))
+        scores = unit_scores(client.model, tape, batch.y)
+        parts.append([(score * batch.weight[:, None]).sum(axis=-1) for score in scores])
+    return np.concatenate(features, axis=1), [np.stack(layer).sum(axis=0) for layer in zip(*parts)]

@@ -1,0 +1,76 @@
+"""Moves arrays to and from the device. This is the only module that knows CuPy.
+
+NumPy forwards `np.exp(x)` and its kin to CuPy arrays, so all other code is plain NumPy.
+"""
+
+import sys
+from types import ModuleType
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedlite.checks import FedliteError, check
+
+Array = NDArray[Any]
+Device = Literal["cpu", "gpu"]
+
+
+def put(x: Array, device: Device) -> Array:
+    """Move a host array to `device`."""
+    check("device", device, Device)
+    return x if device == "cpu" else _cupy().asarray(x)
+
+
+def put_beside(x: Array, other: Array) -> Array:
+    """Move a host array to the device that holds `other`."""
+    return _library(other).asarray(x)
+
+
+def get(x: Any) -> Any:
+    """Bring an array, or a list of arrays, to the host. Anything else is returned as it is."""
+    if isinstance(x, list):
+        return [get(item) for item in x]
+    return x.get() if hasattr(x, "__cuda_array_interface__") else x
+
+
+def arange_beside(n: int, other: Array) -> Array:
+    """0 to n − 1, made on the device that holds `other`."""
+    return _library(other).arange(n)
+
+
+def read_only(x: Array) -> Array:
+    """A view that refuses writes. CuPy has no such flag, so there it is `x` itself."""
+    if isinstance(x, np.ndarray):
+        x = x.view()
+        x.flags.writeable = False
+    return x
+
+
+def working_size(x: Array) -> int:
+    """How many numbers like those in `x` to work on at once.
+
+    A CPU is fastest while the work stays in its cache; a GPU, when it is given a lot.
+    """
+    if isinstance(x, np.ndarray):
+        return 2**21 // x.itemsize
+    free, _ = _library(x).cuda.runtime.memGetInfo()
+    return free // 16 // x.itemsize
+
+
+def _library(x: Array) -> ModuleType:
+    return np if isinstance(x, np.ndarray) else sys.modules["cupy"]
+
+
+def _cupy() -> ModuleType:
+    try:
+        import cupy
+    except ImportError as error:
+        raise FedliteError(
+            "device 'gpu' needs CuPy: pip install cupy-cuda12x or cupy-cuda13x, to match your CUDA"
+        ) from error
+    try:
+        cupy.cuda.runtime.getDeviceCount()
+    except RuntimeError as error:
+        raise FedliteError(f"device 'gpu' needs an NVIDIA GPU and its driver: {error}") from error
+    return cupy

@@ -1,0 +1,115 @@
+"""Checks on what users pass in. A setting's annotation is also its valid range."""
+
+import math
+import types
+import typing
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields
+from functools import cache
+from numbers import Integral, Real
+from typing import Annotated, Any, Literal, Self, get_args, get_origin
+
+import numpy as np
+
+
+class FedliteError(ValueError):
+    """A problem that the user can mend. The message names the cause."""
+
+
+@dataclass(frozen=True)
+class Range:
+    text: str
+    holds: Callable[[Any], bool]
+
+
+Count = Annotated[int, Range("of 1 or more", lambda x: x >= 1)]
+Natural = Annotated[int, Range("of 0 or more", lambda x: x >= 0)]
+Positive = Annotated[float, Range("above 0", lambda x: x > 0)]
+NonNegative = Annotated[float, Range("of 0 or more", lambda x: x >= 0)]
+Fraction = Annotated[float, Range("from 0 to 1", lambda x: 0 <= x <= 1)]
+Portion = Annotated[float, Range("above 0 and at most 1", lambda x: 0 < x <= 1)]
+
+
+def _rule(hint: Any) -> Range:
+    """Turn a type annotation into a test, and the words for it."""
+    origin, args = get_origin(hint), get_args(hint)
+    if origin is Annotated and isinstance(args[1], Range):
+        kind, limit = _rule(args[0]), args[1]
+        return Range(f"{kind.text} {limit.text}", lambda x: kind.holds(x) and limit.holds(x))
+    if origin in (typing.Union, types.UnionType):
+        rules = [_rule(arg) for arg in args]
+        return Range(" or ".join(r.text for r in rules), lambda x: any(r.holds(x) for r in rules))
+    if origin is Literal:
+        return Range("one of " + ", ".join(map(repr, args)), lambda x: np.isscalar(x) and x in args)
+    if origin is tuple and args[1:] == (...,):
+        item = _rule(args[0])
+        return Range(
+            f"a tuple, each item {item.text}",
+            lambda x: isinstance(x, tuple) and all(map(item.holds, x)),
+        )
+    known = {
+        int: Range("a whole number", lambda x: isinstance(x, Integral) and type(x) is not bool),
+        float: Range(
+            "a finite number",
+            lambda x: (
+                isinstance(x, Real) and type(x) is not bool and -math.inf < float(x) < math.inf
+            ),
+        ),
+        bool: Range("True or False", lambda x: isinstance(x, bool | np.bool_)),
+        type(None): Range("None", lambda x: x is None),
+        Callable: Range("a function", callable),
+    }
+    return known.get(origin or hint, Range("anything", lambda x: True))
+
+
+def check(name: str, value: Any, hint: Any) -> None:
+    """Raise an error that names the argument unless `value` fits the annotation `hint`."""
+    rule = _rule(hint)
+    if not rule.holds(value):
+        raise FedliteError(f"{name} must be {rule.text}, not {value!r}")
+
+
+def check_instance(name: str, value: Any, kind: type, example: str) -> None:
+    """Raise an error that shows what to pass unless `value` is a `kind`."""
+    if not isinstance(value, kind):
+        given = f"the class {value.__name__}" if isinstance(value, type) else repr(value)[:60]
+        raise FedliteError(f"{name} must be an object such as {example}, not {given}")
+
+
+def unknown(what: str, name: Any, choices: Iterable[str]) -> FedliteError:
+    """The error for a name that is not among `choices`."""
+    return FedliteError(f"unknown {what} {name!r}; choose from: {', '.join(choices) or '(none)'}")
+
+
+def _rules_of(cls: type) -> dict[str, Range]:
+    """Each setting of a dataclass, with the rule that its annotation gives."""
+    hints = typing.get_type_hints(cls, include_extras=True)
+    return {field.name: _rule(hints[field.name]) for field in fields(cls)}
+
+
+rules_of: Callable[[type], dict[str, Range]] = cache(_rules_of)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Base of methods, models and splits: frozen dataclasses that check their own fields."""
+
+    def __new__(cls, *args: Any, **settings: Any) -> Self:
+        for name in settings:
+            if name not in rules_of(cls):
+                raise unknown(f"{cls.__name__} setting", name, rules_of(cls))
+        return super().__new__(cls)
+
+    def __post_init__(self) -> None:
+        for name, rule in rules_of(type(self)).items():
+            value = _plain(getattr(self, name))
+            if not rule.holds(value):
+                raise FedliteError(f"{name} must be {rule.text}, not {value!r}")
+            object.__setattr__(self, name, value)
+
+
+def _plain(value: Any) -> Any:
+    """Python's own types: a NumPy float64 step size would turn float32 weights into float64."""
+    if type(value) in (list, tuple):
+        return tuple(map(_plain, value))
+    return value.item() if isinstance(value, np.generic) else value

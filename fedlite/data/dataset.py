@@ -1,0 +1,131 @@
+"""Labelled rows, checked once so that no later step meets a surprise."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fedlite.backend import Array
+from fedlite.checks import FedliteError
+
+
+class Dataset:
+    """Features `X` and labels `y`, with their own test rows if the data comes with some.
+
+    X is a table (rows, features) or images, (rows, height, width) or (rows, channels, height,
+    width). Labels may be numbers or text: they are kept in `classes`, sorted, and `y` becomes each
+    row's position there. If `classes` is given, the labels must be such positions already.
+
+    >>> data = Dataset([[0.1, 2], [0.3, 1], [0.2, 5]], ["cat", "dog", "cat"])
+    >>> data.y.tolist(), data.classes.tolist()
+    ([0, 1, 0], ['cat', 'dog'])
+    """
+
+    def __init__(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        X_test: ArrayLike | None = None,
+        y_test: ArrayLike | None = None,
+        *,
+        classes: Sequence[str] | None = None,
+        name: str = "arrays",
+    ) -> None:
+        if (X_test is None) != (y_test is None):
+            raise FedliteError("give both X_test and y_test, or neither")
+        self.name, self.X = name, as_features("X", X)
+        labels = _as_labels("y", y, len(self.X))
+        self.classes = np.unique(labels) if classes is None else np.asarray(classes)
+        if len(self.classes) < 2:
+            raise FedliteError(f"y must hold at least 2 classes, not only {self.classes.tolist()}")
+        known = self.classes if classes is None else np.arange(len(classes))
+        self.y = _positions("y", labels, known)
+        self.X_test: Array | None = None
+        self.y_test: Array | None = None
+        if X_test is not None and y_test is not None:
+            self.X_test = as_features("X_test", X_test, self.X.shape[1:])
+            self.y_test = _positions(
+                "y_test", _as_labels("y_test", y_test, len(self.X_test)), known
+            )
+
+    def __repr__(self) -> str:
+        test = "" if self.y_test is None else f" and {len(self.y_test)} test rows"
+        return (
+            f"Dataset({self.name}: {len(self.y)} rows{test} of shape {self.X.shape[1:]}, "
+            f"{len(self.classes)} classes)"
+        )
+
+
+def as_features(name: str, X: ArrayLike, row_shape: tuple[int, ...] | None = None) -> Array:
+    """A numeric, finite array of rows, with a channel axis if they are images."""
+    try:
+        X = np.asarray(X)
+    except ValueError as error:
+        raise FedliteError(f"the rows of {name} must all have the same length") from error
+    if X.ndim not in (2, 3, 4) or X.size == 0:
+        raise FedliteError(
+            f"{name} must be a table (rows, features) or images (rows, [channels,] height, width) "
+            f"and not empty, but its shape is {X.shape}"
+        )
+    if X.dtype.kind not in "biuf":
+        X = _as_numbers(name, X)
+    if X.dtype.kind == "f" and not (finite := np.isfinite(X)).all():
+        where = np.unravel_index(finite.argmin(), X.shape)
+        raise FedliteError(f"{name} has {X[where]} at {_place(where)}: fill it in or drop the row")
+    if X.ndim == 3:
+        X = X[:, None]
+    if X.ndim == 4 and X.shape[3] in (1, 3) and X.shape[1] > 4:
+        raise FedliteError(
+            f"{name} of shape {X.shape} seems to have its channels last: "
+            f"pass {name}.transpose(0, 3, 1, 2)"
+        )
+    if row_shape is not None and X.shape[1:] != row_shape:
+        raise FedliteError(f"each row of {name} must have the shape {row_shape}, not {X.shape[1:]}")
+    return X
+
+
+def _as_numbers(name: str, X: Array) -> Array:
+    numbers = np.empty(X.shape)
+    for where, value in np.ndenumerate(X.astype(object)):
+        try:
+            numbers[where] = float(value)
+        except (TypeError, ValueError):
+            raise FedliteError(f"{name} has {value!r} at {_place(where)}: not a number") from None
+    return numbers
+
+
+def _place(where: Sequence[int | np.integer]) -> str:
+    row, *rest = map(int, where)
+    column = f"column {rest[0]}" if len(rest) == 1 else f"pixel {tuple(rest)}"
+    return f"row {row}, {column} (counting from 0)"
+
+
+def _as_labels(name: str, y: ArrayLike, n_rows: int) -> Array:
+    # As objects, so that NumPy does not turn a NaN among text into the text "nan".
+    given = y if isinstance(y, np.ndarray) else np.asarray(y, dtype=object)
+    if given.shape not in ((n_rows,), (n_rows, 1)):
+        raise FedliteError(
+            f"{name} must hold one label for each of {n_rows} rows, but its shape is {given.shape}"
+        )
+    labels = given.ravel().tolist()
+    for row, label in enumerate(labels):
+        if not isinstance(label, str | bytes | int | np.integer | np.bool_) and not (
+            isinstance(label, float | np.floating) and float(label).is_integer()
+        ):
+            raise FedliteError(
+                f"{name} has {label!r} at row {row} (counting from 0): "
+                "a label is a whole number or text that names a class"
+            )
+    return np.array(labels)
+
+
+def _positions(name: str, labels: Array, known: Array) -> Array:
+    position = {label: i for i, label in enumerate(known.tolist())}
+    found = np.array([position.get(label, -1) for label in labels.tolist()])
+    if found.min() < 0:
+        row = int(found.argmin())
+        raise FedliteError(
+            f"{name} has {labels[row].item()!r} at row {row} (counting from 0), "
+            f"which is not one of the {len(known)} training classes"
+        )
+    return found

@@ -1,0 +1,102 @@
+"""What a run trains on: the clients' rows, and the shared validation and test rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fedlite.backend import Array
+from fedlite.checks import FedliteError, Natural, check
+
+
+class Rows(NamedTuple):
+    """Features in the data set's own units, class numbers, and each row's place in the data set."""
+
+    X: Array
+    y: Array
+    origin: Array
+
+    def take(self, rows: Array | slice) -> "Rows":
+        return Rows(self.X[rows], self.y[rows], self.origin[rows])
+
+
+class ClientRows(NamedTuple):
+    train: Rows
+    validation: Rows
+    test: Rows
+
+
+class Scaler(NamedTuple):
+    """x ↦ (x − center) / spread: what a model applies to a row before its first layer."""
+
+    center: Array | float = 0.0
+    spread: Array | float = 1.0
+
+    @staticmethod
+    def fit(X: Array) -> "Scaler":
+        """Images go from their range to [−1, 1]; a table's columns to mean 0 and variance 1."""
+        if X.ndim > 2:
+            low, high = float(X.min()), float(X.max())
+            return Scaler((low + high) / 2, (high - low) / 2 or 1.0)
+        varies = X.min(axis=0) < X.max(axis=0)
+        return Scaler(X.mean(axis=0, dtype=float), np.where(varies, X.std(axis=0, dtype=float), 1))
+
+    def __call__(self, X: Array, dtype: DTypeLike) -> Array:
+        scaled = X.astype(np.result_type(X.dtype, dtype), order="C")
+        scaled -= self.center
+        scaled /= self.spread
+        return scaled.astype(dtype, copy=False)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Federation:
+    """The result of `partition`. `client(i)` gives one client's rows."""
+
+    name: str
+    classes: Array
+    train: Rows  # client 0's rows, then client 1's, and so on
+    sizes: Array  # how many of them each client has
+    validation: Rows  # the server's set V
+    test: Rows
+    own_validation: list[Array]  # each client's positions in `validation`
+    own_test: list[Array]
+    scaler: Scaler = Scaler()
+    modalities: tuple[str, ...] = ()  # each client's, under a shift
+
+    @property
+    def n_clients(self) -> int:
+        return len(self.sizes)
+
+    @cached_property
+    def starts(self) -> Array:
+        """Where each client's rows begin in `train`."""
+        return self.sizes.cumsum() - self.sizes
+
+    @property
+    def class_counts(self) -> Array:
+        """Training rows by client and class."""
+        counts = np.zeros((self.n_clients, len(self.classes)), int)
+        np.add.at(counts, (np.repeat(np.arange(self.n_clients), self.sizes), self.train.y), 1)
+        return counts
+
+    def client(self, i: int) -> ClientRows:
+        self.check_client(i)
+        return ClientRows(
+            self.train.take(slice(self.starts[i], self.starts[i] + self.sizes[i])),
+            self.validation.take(self.own_validation[i]),
+            self.test.take(self.own_test[i]),
+        )
+
+    def check_client(self, i: int) -> None:
+        check("client", i, Natural)
+        if i >= self.n_clients:
+            raise FedliteError(f"client must be from 0 to {self.n_clients - 1}, not {i}")
+
+    def __repr__(self) -> str:
+        return (
+            f"Federation({self.name}: {self.n_clients} clients with {self.sizes.min()} to "
+            f"{self.sizes.max()} training rows, {len(self.validation.y)} validation rows, "
+            f"{len(self.test.y)} test rows)"
+        )

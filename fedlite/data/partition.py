@@ -1,0 +1,139 @@
+"""From a data set to a federation."""
+
+import numpy as np
+
+from fedlite.backend import Array
+from fedlite.checks import Count, FedliteError, Natural, check, check_instance, unknown
+from fedlite.data.dataset import Dataset
+from fedlite.data.federation import Federation, Rows, Scaler
+from fedlite.data.shifts import SHIFTS, render
+from fedlite.data.splits import IID, Split
+from fedlite.randomness import generator
+
+OWN_ROWS = 400  # the most test rows, and validation rows, that one client is scored on
+
+
+def partition(
+    data: Dataset,
+    split: Split | None = None,
+    n_clients: int = 10,
+    *,
+    seed: int = 0,
+    rows_per_client: int | None = None,
+    shift: str | None = None,
+    scale: bool = True,
+) -> Federation:
+    """Set validation and test rows aside, and deal the rest out by `split` (IID by default).
+
+    `rows_per_client` caps each client's training rows and keeps its mix of classes. `shift` is
+    "gray-color" or "color-edge": even clients get the first modality, and odd ones the second.
+    With `scale`, models see their input scaled by what the clients' training rows show.
+
+    >>> import fedlite as fl
+    >>> fl.partition(fl.load("digits"), fl.PowerLaw(), n_clients=5).sizes.tolist()
+    [30, 141, 252, 362, 473]
+    """
+    split = IID() if split is None else split
+    check_instance("data", data, Dataset, "fl.load('digits') or fl.Dataset(X, y)")
+    check_instance("split", split, Split, "fl.IID() or fl.Dirichlet(0.5)")
+    check("n_clients", n_clients, Count)
+    check("seed", seed, Natural)
+    check("rows_per_client", rows_per_client, Count | None)
+    check("scale", scale, bool)
+    if shift is not None and shift not in SHIFTS:
+        raise unknown("shift", shift, SHIFTS)
+    if shift and (data.X.ndim != 4 or data.X.shape[1] not in (1, 3)):
+        raise FedliteError(f"a shift needs images with 1 or 3 channels, not {data.X.shape[1:]}")
+
+    pool, validation, test = _hold_out(data, generator(seed, "hold out"))
+    if n_clients > len(pool):
+        raise FedliteError(
+            f"n_clients must be from 1 to {len(pool)}, the number of training rows, not {n_clients}"
+        )
+    rng = generator(seed, "split")
+    labels = np.unique(data.y[pool], return_inverse=True)[1]
+    dealt = [pool[rows] for rows in split.deal(labels, n_clients, rng)]
+    dealt = [rows[_stratified(data.y[rows], rng)[:rows_per_client]] for rows in dealt]
+    sizes, origin = np.array([len(rows) for rows in dealt]), np.concatenate(dealt)
+    if len(sizes) != n_clients or sizes.min() == 0:
+        raise FedliteError(f"{split} must give each of the {n_clients} clients at least one row")
+    train = Rows(data.X[origin], data.y[origin], origin)
+
+    scaler, n_modalities = Scaler.fit(train.X), 2 if shift else 1
+    modality = np.arange(n_clients) % n_modalities
+    in_validation, in_test = (_alternate(rows.y, n_modalities) for rows in (validation, test))
+    if shift:
+        train = _shifted(train, shift, modality.repeat(sizes), scaler, rng)
+        validation = _shifted(validation, shift, in_validation, scaler, rng)
+        test = _shifted(test, shift, in_test, scaler, rng)
+    mixes = np.array([np.bincount(data.y[rows], minlength=len(data.classes)) for rows in dealt])
+    return Federation(
+        name=data.name,
+        classes=data.classes,
+        train=train,
+        sizes=sizes,
+        validation=validation,
+        test=test,
+        own_validation=_matching(validation.y, in_validation, mixes, modality, rng),
+        own_test=_matching(test.y, in_test, mixes, modality, rng),
+        scaler=scaler if scale else Scaler(),
+        modalities=tuple(SHIFTS[shift][m].__name__ for m in modality) if shift else (),
+    )
+
+
+def _stratified(y: Array, rng: np.random.Generator) -> Array:
+    """A random order in which every stretch has the same mix of classes as the whole."""
+    shuffled = rng.permutation(len(y))
+    grouped = shuffled[np.argsort(y[shuffled], kind="stable")]
+    counts = np.bincount(y)
+    rank = np.arange(len(y)) - (counts.cumsum() - counts).repeat(counts)
+    return grouped[np.argsort((rank + 0.5) / counts.repeat(counts), kind="stable")]
+
+
+def _hold_out(data: Dataset, rng: np.random.Generator) -> tuple[Array, Rows, Rows]:
+    """The positions of the training rows, then V and the test rows: 70/10/20, or 90/10/its own."""
+    n = len(data.y)
+    if n < 3:
+        raise FedliteError(f"{n} rows are too few to split into training, validation and test")
+    order, everything = _stratified(data.y, rng), Rows(data.X, data.y, np.arange(n))
+    if data.X_test is not None and data.y_test is not None:
+        test = Rows(data.X_test, data.y_test, n + np.arange(len(data.y_test)))
+    else:
+        cut = n - max(1, round(0.2 * n))
+        order, test = order[:cut], everything.take(order[cut:])
+    cut = len(order) - max(1, round(0.1 * n))
+    return order[:cut], everything.take(order[cut:]), test
+
+
+def _alternate(y: Array, n: int) -> Array:
+    """Number the rows 0 to n − 1 in turn, within each class."""
+    turn = np.empty(len(y), int)
+    turn[np.argsort(y, kind="stable")] = np.arange(len(y)) % n
+    return turn
+
+
+def _shifted(
+    rows: Rows, shift: str, modality: Array, scaler: Scaler, rng: np.random.Generator
+) -> Rows:
+    """The rows as their modalities show them, back in the data set's own units."""
+    shown = render(shift, (scaler(rows.X, np.float32) + 1) / 2, modality, rng)
+    return rows._replace(X=(2 * shown - 1) * scaler.spread + scaler.center)
+
+
+def _matching(
+    y: Array, row_modality: Array, mixes: Array, modality: Array, rng: np.random.Generator
+) -> list[Array]:
+    """For each client, as many shared rows as can have its mix of classes and its modality."""
+    piles = {
+        m: [np.flatnonzero((y == c) & (row_modality == m)) for c in range(mixes.shape[1])]
+        for m in np.unique(modality)
+    }
+    own = []
+    for mix, m in zip(mixes, modality):
+        supply = np.array([len(pile) for pile in piles[m]])
+        labels = np.flatnonzero(mix * supply)
+        share = mix[labels] / mix[labels].sum()
+        counts = np.rint(share * np.min(supply[labels] / share, initial=OWN_ROWS)).astype(int)
+        drawn = [rng.choice(piles[m][c], n, replace=False) for c, n in zip(labels, counts)]
+        own.append(np.concatenate(drawn) if drawn else np.empty(0, int))
+    return own

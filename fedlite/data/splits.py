@@ -1,0 +1,183 @@
+"""Ways to deal the training rows out to clients."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedlite.backend import Array
+from fedlite.checks import Count, FedliteError, Positive, Settings
+
+Generator = np.random.Generator
+
+
+@dataclass(frozen=True)
+class Split(Settings):
+    """A rule for who gets which rows."""
+
+    def deal(self, y: Array, n_clients: int, rng: Generator) -> list[Array]:
+        """Each client's positions in `y`, whose labels are 0, 1, … with none missing."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class IID(Split):
+    """Equal shares, at random."""
+
+    def deal(self, y: Array, n_clients: int, rng: Generator) -> list[Array]:
+        return np.array_split(rng.permutation(len(y)), n_clients)
+
+
+@dataclass(frozen=True)
+class PowerLaw(Split):
+    """POW: random rows, in shares evenly spaced from 0.01^(1/power) to 0.99^(1/power).
+
+    `rows` is the total to deal, by default all. FedRAC's authors deal 20,000.
+    """
+
+    power: Positive = 1.65911332899
+    rows: Count | None = None
+
+    def deal(self, y: Array, n_clients: int, rng: Generator) -> list[Array]:
+        total = self.rows or len(y)
+        if not n_clients <= total <= len(y):
+            raise FedliteError(f"rows must be from {n_clients} to {len(y)} here, not {total}")
+        shares = np.linspace((0.01 / 0.99) ** (1 / self.power), 1, n_clients)
+        sizes = _apportion(total, shares)
+        if sizes.min() == 0:
+            sizes = 1 + _apportion(total - n_clients, shares)
+        return np.split(rng.permutation(len(y)), sizes.cumsum())[:-1]
+
+
+@dataclass(frozen=True)
+class ClassImbalance(Split):
+    """CLA: equal sizes, and client i has the first k_i classes, k = ⌊linspace(1, classes, N)⌋.
+
+    Every client needs class 0, so `size` shrinks until the clients fit without sharing a row.
+    With `share_rows`, as in FedRAC's own experiments, it only has to fit one client at a time.
+    """
+
+    size: Count = 2000
+    share_rows: bool = False
+
+    def deal(self, y: Array, n_clients: int, rng: Generator) -> list[Array]:
+        supply = np.bincount(y)
+        classes = np.arange(len(supply))
+        k = 1 + np.arange(n_clients)[:, None] * classes[-1] // max(n_clients - 1, 1)
+        largest = min(self.size, len(y) // (1 if self.share_rows else n_clients))
+        for size in range(largest, min(self.size, len(classes)) - 1, -1):
+            counts = (size + classes) // k * (classes < k)  # k numbers that add up to size
+            demand = counts.max(axis=0) if self.share_rows else counts.sum(axis=0)
+            if (demand <= supply).all():
+                if self.share_rows:
+                    return [_hand_out(row[None], y, rng)[0] for row in counts]
+                return _hand_out(counts, y, rng)
+        raise FedliteError(
+            f"the first classes have too few rows for n_clients={n_clients} under CLA: "
+            "use fewer clients, or ClassImbalance(share_rows=True)"
+        )
+
+
+@dataclass(frozen=True)
+class Dirichlet(Split):
+    """Each class is cut among the clients in shares drawn from Dirichlet(alpha).
+
+    A small alpha leaves some clients empty, and drawing again would rarely help. So clients with
+    fewer than `min_rows` are topped up from the largest, with a warning.
+    """
+
+    alpha: Positive
+    min_rows: Count = 2
+
+    def deal(self, y: Array, n_clients: int, rng: Generator) -> list[Array]:
+        if n_clients * self.min_rows > len(y):
+            raise FedliteError(
+                f"n_clients must be from 1 to {len(y) // self.min_rows} for {len(y)} training rows "
+                f"and min_rows={self.min_rows}, not {n_clients}"
+            )
+        alphas = np.full(n_clients, self.alpha)
+        counts = np.stack([_apportion(n, rng.dirichlet(alphas)) for n in np.bincount(y)], axis=1)
+        sizes = counts.sum(axis=1)
+        missing = np.maximum(self.min_rows - sizes, 0)
+        for client in np.repeat(np.arange(n_clients), missing):
+            donor = sizes.argmax()
+            label = counts[donor].argmax()
+            counts[[donor, client], label] += -1, 1
+            sizes[[donor, client]] += -1, 1
+        if missing.any():
+            warnings.warn(
+                f"Dirichlet({self.alpha}) left {np.count_nonzero(missing)} of {n_clients} clients "
+                f"with under {self.min_rows} rows; moved {missing.sum()} to them from the largest",
+                stacklevel=3,
+            )
+        return _hand_out(counts, y, rng)
+
+
+@dataclass(frozen=True)
+class DirichletMix(Split):
+    """Equal sizes, and each client's mix of classes is drawn from Dirichlet(alpha·class prior).
+
+    The mixes are then adjusted until they use every row once. This is FedRAC's DIR(alpha); at the
+    same alpha it is far more skewed than `Dirichlet`.
+    """
+
+    alpha: Positive
+
+    def deal(self, y: Array, n_clients: int, rng: Generator) -> list[Array]:
+        supply, sizes = np.bincount(y), _apportion(len(y), np.ones(n_clients))
+        wanted = rng.dirichlet(self.alpha * supply / len(y), n_clients) + 1e-12
+        for _ in range(300):  # fit the class totals and the client sizes in turn (Sinkhorn)
+            wanted *= supply / wanted.sum(axis=0)
+            wanted *= (sizes / wanted.sum(axis=1))[:, None]
+        counts = np.floor(wanted * np.minimum(supply / wanted.sum(axis=0), 1)).astype(int)
+        left = supply - counts.sum(axis=0)
+        for client in rng.permutation(np.repeat(np.arange(n_clients), sizes - counts.sum(axis=1))):
+            label = np.where(left > 0, wanted[client] - counts[client], -np.inf).argmax()
+            counts[client, label] += 1
+            left[label] -= 1
+        return _hand_out(counts, y, rng)
+
+
+@dataclass(frozen=True)
+class ClassesPerClient(Split):
+    """Each client has k classes, with the same number of rows of each.
+
+    It draws them at random from the classes that are held least so far, so none is left out.
+    """
+
+    k: Count
+
+    def deal(self, y: Array, n_clients: int, rng: Generator) -> list[Array]:
+        supply = np.bincount(y)
+        if self.k > len(supply):
+            raise FedliteError(
+                f"k, the classes per client, must be from 1 to {len(supply)}, not {self.k}"
+            )
+        held, holders = np.zeros((n_clients, len(supply)), int), np.zeros(len(supply), int)
+        for row in held:
+            row[np.argsort(holders + rng.random(len(supply)))[: self.k]] = 1
+            holders += row
+        each = (supply[holders > 0] // holders[holders > 0]).min()
+        if each == 0:
+            raise FedliteError(
+                f"the smallest class has {supply.min()} training rows, too few for "
+                f"n_clients={n_clients} with k={self.k} classes each: lower one of them"
+            )
+        return _hand_out(held * each, y, rng)
+
+
+def _apportion(total: int, shares: Array) -> Array:
+    """Whole numbers in proportion to `shares` that add up to `total` (largest remainders)."""
+    exact = total * shares / shares.sum()
+    counts = np.floor(exact).astype(int)
+    counts[np.argsort(counts - exact, kind="stable")[: total - counts.sum()]] += 1
+    return counts
+
+
+def _hand_out(counts: Array, y: Array, rng: Generator) -> list[Array]:
+    """Give client i counts[i, c] rows of each class c, at random and no row twice."""
+    piles = [
+        np.split(rng.permutation(np.flatnonzero(y == label)), column.cumsum())[:-1]
+        for label, column in enumerate(counts.T)
+    ]
+    return [np.concatenate(rows) for rows in zip(*piles)]

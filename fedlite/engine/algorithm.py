@@ -1,0 +1,83 @@
+"""The hooks that make up a method."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from fedlite.backend import Array
+from fedlite.engine.client import Client
+from fedlite.engine.messages import Message, Replies
+from fedlite.engine.server import Server
+from fedlite.engine.sgd import SGD
+from fedlite.nn.network import Network
+
+
+@dataclass(frozen=True, kw_only=True)
+class Algorithm(SGD):
+    """A federated method: a frozen dataclass of settings, with the hooks that it changes.
+
+    A round is `assign`, `local`, `aggregate`. To close a run, or to score it midway, the engine
+    calls `assign` once more for all clients and then `personal`, on copies that it throws away.
+    Whatever must last between rounds goes in `server.state` or `client.state`.
+
+    The hooks below, as they stand, are plain federated averaging. This one adds a proximal term:
+
+    >>> import fedlite as fl
+    >>> @dataclass(frozen=True, kw_only=True)
+    ... class Proximal(fl.Algorithm):
+    ...     mu: float = 0.1
+    ...
+    ...     def local(self, client, message):
+    ...         def grad(w, batch):
+    ...             return client.grad(w, batch) + self.mu * (w - message.w)
+    ...
+    ...         return fl.Message(w=client.train(message.w, grad))
+    >>> federation = fl.partition(fl.load("digits"))
+    >>> fl.run(Proximal(), fl.Linear(), federation, rounds=20).global_accuracy > 0.85
+    True
+    """
+
+    default_rounds: ClassVar[int] = 100
+    needs_contributions: ClassVar[bool] = False
+    has_global_model: ClassVar[bool] = True
+
+    @property
+    def label(self) -> str:
+        """The method's name in tables and figures."""
+        return type(self).__name__
+
+    @property
+    def band_alpha(self) -> float:
+        """The α of the fairness band that this method is scored against."""
+        return 0.5
+
+    def setup(self, server: Server) -> None:
+        """Fill `server.state` before the first round."""
+
+    def client_state(self, w: Array) -> dict[str, Any]:
+        """The vectors and numbers that every `client.state` starts with, given the first model."""
+        return {}
+
+    def assign(self, server: Server) -> Message | Sequence[Message]:
+        """What goes down: one message for all, or one for each of `server.drawn`."""
+        return Message(w=server.w)
+
+    def local(self, client: Client, message: Message) -> Message:
+        """Train, and say what goes up."""
+        return Message(w=client.train(message.w))
+
+    def aggregate(self, server: Server, replies: Replies) -> None:
+        """Update the server."""
+        server.w = replies.mean("w", server.sizes, unheld=server.w)
+
+    def personal(self, client: Client, message: Message) -> Message:
+        """The weights that a client ends with. Nothing is sent."""
+        return message
+
+    def reward(self, client: Client, message: Message) -> Message:
+        """The weights that count as a client's reward when fairness is measured."""
+        return self.personal(client, message)
+
+    def class_scores(self, model: Network, held: Message, X: Array) -> Array:
+        """How one client scores the classes, with the weights that `personal` gave it."""
+        return model.logits(held.w, X)

@@ -1,0 +1,71 @@
+"""The model that one client ends with."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fedlite.backend import Array, get
+from fedlite.checks import FedliteError, check
+from fedlite.data.dataset import as_features
+from fedlite.data.federation import Scaler
+from fedlite.engine.algorithm import Algorithm
+from fedlite.engine.messages import Message
+from fedlite.nn.network import Network
+from fedlite.nn.saliency import grad_cam
+from fedlite.nn.submodel import Submodel
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ClientModel:
+    """One client's final weights, on the host. It takes rows in the data set's own units."""
+
+    network: Network
+    classes: Array
+    _held: Message
+    _algorithm: Algorithm
+    _scaler: Scaler
+
+    @property
+    def w(self) -> Array:
+        return self._held.w
+
+    @property
+    def submodel(self) -> Submodel | None:
+        """The units of the global model that it is made of, if it was sent only some."""
+        return self._held.submodel
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Each row's class number; `classes[...]` turns them into the data set's labels."""
+        return classify(self._algorithm, self.network, self._held, self._scaled(X))
+
+    def grad_cam(self, X: ArrayLike, y: ArrayLike | None = None, layer: int = -1) -> Array:
+        """Where in each image the evidence for class number y lies (by default, the prediction).
+
+        The maps have the size of the convolution `layer`'s output. They come from an ordinary
+        forward pass with `w`, whatever else the method adds when it predicts.
+        """
+        n_conv, images = self.network.n_conv, self._scaled(X)
+        if not n_conv:
+            raise FedliteError("Grad-CAM needs convolutions: train an fl.CNN()")
+        check("layer", layer, int)
+        if not -n_conv <= layer < n_conv:
+            raise FedliteError(f"layer must be from {-n_conv} to {n_conv - 1}, not {layer}")
+        y = self.predict(X) if y is None else np.asarray(y)
+        if y.shape != (len(images),) or not np.isin(y, np.arange(len(self.classes))).all():
+            raise FedliteError(f"y must be a class number below {len(self.classes)} for each image")
+        parts = self.network.chunks(len(y), images)
+        maps = [grad_cam(self.network, self.w, images[p], y[p], layer % n_conv) for p in parts]
+        return np.concatenate(maps)
+
+    def _scaled(self, X: ArrayLike) -> Array:
+        return self._scaler(as_features("X", X, self.network.input_shape), self.w.dtype)
+
+    def __repr__(self) -> str:
+        return f"ClientModel({self._algorithm.label}, hidden widths {self.network.widths})"
+
+
+def classify(algorithm: Algorithm, network: Network, held: Message, X: Array) -> Array:
+    """A client's predictions for scaled rows, on the host."""
+    scores = (algorithm.class_scores(network, held, X[rows]) for rows in network.chunks(len(X), X))
+    return get(np.concatenate([score.argmax(axis=-1) for score in scores]))

@@ -1,0 +1,109 @@
+"""The round loop."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fedlite.backend import Array
+from fedlite.checks import FedliteError, check_instance
+from fedlite.data.federation import Federation
+from fedlite.engine.algorithm import Algorithm
+from fedlite.engine.client import Client
+from fedlite.engine.contributions import contributions
+from fedlite.engine.evaluation import best_held
+from fedlite.engine.messages import Exchange, Message, Replies
+from fedlite.engine.progress import bar
+from fedlite.engine.server import Server
+from fedlite.engine.simulation import Memory, Options, Simulation
+from fedlite.engine.state import State
+from fedlite.nn.models import Model
+from fedlite.randomness import generator
+
+
+def rounds(
+    algorithm: Algorithm, model: Model, federation: Federation, **options: Any
+) -> Iterator[State]:
+    """Yield the state after each round. The keywords are those of `run`, less `eval_every`.
+
+    >>> import fedlite as fl
+    >>> federation = fl.partition(fl.load("digits"), n_clients=4)
+    >>> for state in fl.rounds(fl.FedAvg(), fl.Linear(), federation, rounds=2):
+    ...     print(state, state.bytes_up)
+    State(FedAvg, round 1 of 2) 10400
+    State(FedAvg, round 2 of 2) 20800
+    """
+    return play_on(begin(Simulation(algorithm, model, federation, Options(**options))))
+
+
+def begin(sim: Simulation) -> State:
+    """The state before round 1."""
+    c, sizes = contributions(sim), sim.federation.sizes
+    server = Server(
+        *(sim.network, sim.w.copy(), sizes, c.validation if c else None),
+        *(sim.rounds, sim.options.seed, sim.validation),
+    )
+    sim.algorithm.setup(server)
+    return State(sim, server, c, np.full(len(sizes), np.nan))
+
+
+def play_on(state: State, until: int | None = None) -> Iterator[State]:
+    """Yield the states that follow this one."""
+    sim = state._sim
+    left = range(state.round, until or sim.rounds)
+    for _ in bar(left, len(left), sim.algorithm.label, sim.options.progress):
+        state = play_round(state)
+        yield state
+
+
+@np.errstate(all="ignore")  # an overflow is reported as divergence
+def play_round(state: State) -> State:
+    """Assign, train locally, aggregate."""
+    sim, algorithm = state._sim, state._sim.algorithm
+    server = state._server._next(_draw_clients(sim, state.round + 1))
+    messages = sim.assign(server)
+    best = (
+        best_held(state._best_held, server, messages) if state._contributions else state._best_held
+    )
+
+    memory, exchanges, traces = dict(state._memory), [], []
+    for client, message, positions in sim.deliver(messages, state._memory, server.round):
+        reply = algorithm.local(client, message)
+        check_instance("what local returns", reply, Message, "fl.Message(w=w)")
+        sim.check_weights(client, reply.arrays)
+        _remember(sim, client, memory)
+        reply = Message(message.submodel, **reply.arrays)
+        exchanges.append(Exchange(client.ids, positions, message, reply))
+        traces.append(client.trace)
+
+    algorithm.aggregate(server, Replies(exchanges, server.round))
+    return replace(
+        state,
+        _server=server,
+        _best_held=best,
+        _memory=memory,
+        _exchanges=exchanges,
+        _traces=traces,
+        bytes_down=state.bytes_down + sum(len(e.ids) * e.down.nbytes for e in exchanges),
+        bytes_up=state.bytes_up + sum(len(e.ids) * e.up.nbytes for e in exchanges),
+    )
+
+
+def _draw_clients(sim: Simulation, round: int) -> Array:
+    """max(1, ⌊participation·N⌋) clients, without replacement."""
+    n = len(sim.everyone)
+    m = max(1, int(sim.options.participation * n + 1e-9))
+    return np.sort(generator(sim.options.seed, "clients", round).choice(n, m, replace=False))
+
+
+def _remember(sim: Simulation, client: Client, memory: Memory) -> None:
+    """Split a block's state up again, client by client."""
+    state = vars(client.state)
+    if state.keys() != sim.first_state.keys():
+        raise FedliteError(
+            f"client.state holds {list(state)}, but client_state() gave {list(sim.first_state)}"
+        )
+    sim.check_weights(client, state)
+    for k, i in enumerate(client.ids.tolist() if state else []):
+        memory[i] = {name: (x if x.ndim == 1 else x[k]).copy() for name, x in state.items()}

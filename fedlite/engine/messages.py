@@ -1,0 +1,109 @@
+"""What travels between the server and the clients."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fedlite.backend import Array, get, put_beside
+from fedlite.checks import FedliteError
+from fedlite.nn.submodel import Submodel
+
+
+class Message:
+    """Named vectors, as in `Message(w=server.w)`. Every byte of them is counted.
+
+    If the server names a submodel, as in `Message(submodel, w=server.w)`, each vector is cut down
+    to that submodel's weights before it leaves.
+    """
+
+    def __init__(self, submodel: Submodel | None = None, **arrays: Any) -> None:
+        if not isinstance(submodel, Submodel | None):
+            raise FedliteError("each array in a Message needs a name, as in Message(w=w)")
+        self.submodel, self.arrays = submodel, arrays
+
+    def __getattr__(self, name: str) -> Array:
+        arrays = vars(self).get("arrays", {})
+        if name not in arrays:
+            raise AttributeError(f"this message has no {name!r}; it holds {list(arrays)}")
+        return arrays[name]
+
+    @property
+    def nbytes(self) -> int:
+        """The size of one client's copy."""
+        return sum(x.shape[-1] * x.itemsize for x in self.arrays.values())
+
+    def _row(self, k: int) -> "Message":
+        """The message of client number k of a block."""
+        rows = {name: x if x.ndim == 1 else x[k] for name, x in self.arrays.items()}
+        return Message(self.submodel, **rows)
+
+    def _on_host(self) -> "Message":
+        return Message(self.submodel, **{name: get(x) for name, x in self.arrays.items()})
+
+    def __repr__(self) -> str:
+        parts = [f"{name}: {np.shape(x)}" for name, x in self.arrays.items()]
+        return f"Message({', '.join([str(self.submodel)] * bool(self.submodel) + parts)})"
+
+
+class Exchange(NamedTuple):
+    """One block's traffic in one round."""
+
+    ids: Array
+    positions: Array | None  # where its submodel's weights lie in the global model
+    down: Message
+    up: Message
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Replies:
+    """What the drawn clients sent back."""
+
+    _exchanges: list[Exchange]
+    _round: int
+
+    def mean(self, name: str, weights: ArrayLike | None = None, unheld: Any = 0) -> Array:
+        """Σ weight_i·x_i / Σ weight_i, with weights by client number, or equal ones.
+
+        With submodels, each entry is the mean over the clients that held it. An entry that
+        nobody held is taken from `unheld`, which must then be as long as the global model.
+        """
+        first = self._exchanges[0]
+        x = getattr(first.up, name)
+        partial = any(exchange.positions is not None for exchange in self._exchanges)
+        if partial and np.ndim(unheld) != 1:
+            raise FedliteError("the mean of submodels needs unheld=, such as unheld=server.w")
+        total = np.zeros_like(x, shape=len(unheld) if partial else x.shape[-1])
+        held = np.zeros_like(total) if partial else None
+        for (ids, positions, _, up), share in zip(self._exchanges, self._shares(weights)):
+            where = slice(None) if positions is None else positions
+            block = getattr(up, name)
+            block = np.broadcast_to(block, (len(ids), block.shape[-1]))
+            total[where] += np.dot(put_beside(share.astype(x.dtype), x), block)
+            if held is not None:
+                held[where] += float(share.sum())
+        if held is None:
+            return total
+        return np.where(held > 0, total / np.where(held > 0, held, 1), unheld)
+
+    def stack(self, name: str) -> Array:
+        """One row for each client, in the order of `server.drawn`."""
+        rows = {
+            i: getattr(exchange.up._row(k), name)
+            for exchange in self._exchanges
+            for k, i in enumerate(exchange.ids)
+        }
+        return np.stack([rows[i] for i in sorted(rows)])
+
+    def _shares(self, weights: ArrayLike | None) -> list[Array]:
+        ids = np.concatenate([exchange.ids for exchange in self._exchanges])
+        given = np.ones(len(ids)) if weights is None else np.asarray(weights, float)[ids]
+        if not (given.min() >= 0 and 0 < given.sum() < np.inf):
+            shown = dict(sorted(zip(ids.tolist(), given.tolist()))[:20])
+            raise FedliteError(
+                f"round {self._round}: the weights of a mean must be 0 or more with a sum above 0, "
+                f"but by client they are {shown}"
+            )
+        ends = np.cumsum([len(exchange.ids) for exchange in self._exchanges])
+        return np.split(given / given.sum(), ends[:-1])

@@ -1,0 +1,59 @@
+"""The server's side of a round."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from types import SimpleNamespace
+
+import numpy as np
+
+from fedlite.backend import Array
+from fedlite.nn import ladder
+from fedlite.nn.network import Network
+from fedlite.nn.submodel import Submodel
+from fedlite.randomness import generator
+
+
+@dataclass(eq=False, repr=False)
+class Server:
+    """All that the server knows. Clients' rows and test rows are out of its reach.
+
+    `state` lasts from round to round. `trace` is for the user to look at, and starts each round
+    empty.
+    """
+
+    model: Network
+    w: Array  # the global model
+    sizes: Array  # every client's number of training rows
+    contributions: Array | None  # every client's accuracy on V after training alone, if measured
+    rounds: int
+    _seed: int
+    _validation: tuple[Array, Array]
+    round: int = 0  # counted from 1
+    drawn: Array = field(default_factory=lambda: np.arange(0))  # who takes part in this round
+    closing: bool = False  # whether this is the last call, which hands out the final models
+    state: SimpleNamespace = field(default_factory=SimpleNamespace)
+    trace: SimpleNamespace = field(default_factory=SimpleNamespace)
+    _measured: dict[Submodel, float] = field(default_factory=dict)
+
+    def rng(self, purpose: str, client: int = 0) -> np.random.Generator:
+        """This round's generator for one purpose."""
+        return generator(self._seed, f"server {purpose}", self.round, client)
+
+    def accuracy(self, w: Array) -> float:
+        """The accuracy on V of any weights."""
+        return self.model.accuracy(w, *self._validation)
+
+    def accuracies(self, submodels: Sequence[Submodel], rows: int | None = None) -> Array:
+        """The accuracy of submodels of the global model, on V or on its first `rows`."""
+        X, y = self._validation
+        found = ladder.accuracies(self.model, self.w, submodels, X[:rows], y[:rows])
+        if rows is None or rows >= len(y):
+            self._measured.update(zip(submodels, found))
+        return found
+
+    def _next(self, drawn: Array, closing: bool = False) -> "Server":
+        """A copy for the next round, so that this round stays as it was for whoever kept it."""
+        fresh = replace(self, round=self.round + 1, drawn=drawn, closing=closing, _measured={})
+        fresh.w, fresh.state, fresh.trace = self.w.copy(), deepcopy(self.state), SimpleNamespace()
+        return fresh

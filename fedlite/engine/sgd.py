@@ -1,0 +1,69 @@
+"""Stochastic gradient descent: its settings, its batches and its step sizes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from fedlite.backend import Array
+from fedlite.checks import Count, FedliteError, Fraction, Natural, NonNegative, Positive, Settings
+
+SCHEDULES: dict[str, Callable[[Any, int], Any]] = {
+    "constant": lambda t, T: 1.0,
+    "linear": lambda t, T: 1 - t / T,
+    "cosine": lambda t, T: (1 + np.cos(np.pi * t / T)) / 2,
+    "late-linear": lambda t, T: np.minimum(1, 2 * (1 - t / T)),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class SGD(Settings):
+    """The settings of local training, which every method has.
+
+        g ← gradient, scaled down to the norm `clip` if it is longer
+        v ← momentum·v + g + weight_decay·w       (v starts at 0 in each round; no decay on biases)
+        w ← w − lr·schedule(t, T)·v
+
+    A client takes `epochs` passes over its rows in a round, or exactly `local_steps` steps if that
+    is given. A `batch_size` of None is all its rows. A schedule is a name or a function of t, the
+    rounds done so far with their fractions (an array), and T, the number of rounds.
+    """
+
+    lr: NonNegative = 0.1
+    batch_size: Count | None = 32
+    epochs: Natural = 1
+    local_steps: Count | None = None
+    momentum: Fraction = 0.0
+    weight_decay: NonNegative = 0.0
+    clip: Positive | None = None
+    schedule: Literal["constant", "linear", "cosine", "late-linear"] | Callable = "constant"
+
+
+def count_steps(sgd: SGD, sizes: Array) -> Array:
+    """The steps in one round, for clients with these numbers of rows."""
+    if sgd.local_steps:
+        return np.full_like(sizes, sgd.local_steps)
+    return sgd.epochs * -(-sizes // (sgd.batch_size or sizes))
+
+
+def batches(n: int, batch_size: int, steps: int, rng: np.random.Generator) -> Array:
+    """Row numbers, (steps, batch_size), for a client with n > batch_size rows.
+
+    An epoch is ⌈n/B⌉ steps and uses every row. Its last batch is topped up from its first: a
+    step on a few leftover rows would be far noisier than the rest, and it comes last.
+    """
+    per_epoch = -(-n // batch_size)
+    epochs = [rng.permutation(n) for _ in range(-(-steps // per_epoch))]
+    rows = np.concatenate([part for e in epochs for part in (e, e[: -n % batch_size])])
+    return rows.reshape(-1, batch_size)[:steps]
+
+
+def step_sizes(sgd: SGD, steps: Array, round: int, rounds: int) -> Array:
+    """Step sizes, (most steps, clients). A client that has taken all its steps gets 0."""
+    schedule = sgd.schedule if callable(sgd.schedule) else SCHEDULES[sgd.schedule]
+    step = np.arange(steps.max())[:, None]
+    lr = sgd.lr * schedule(round - 1 + np.minimum(step, steps - 1) / steps, rounds) * (step < steps)
+    if not (lr >= 0).all():
+        raise FedliteError(f"schedule must give factors of 0 or more, but fails in round {round}")
+    return lr

@@ -1,0 +1,63 @@
+"""Fairness: how well rewards follow contributions. Both are accuracies, from 0 to 1."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fedlite.backend import Array
+from fedlite.checks import FedliteError, Fraction, check
+
+__all__ = ["fairness", "rate", "upper_bounds", "within_bounds"]
+
+_ROUNDING = 1e-12
+
+
+def fairness(contributions: ArrayLike, rewards: ArrayLike) -> float:
+    """100 × Pearson's correlation; NaN (undefined) if either side is constant.
+
+    It cannot see that everyone is worse off than alone, so read it with `rate`.
+
+    >>> round(fairness([0.5, 0.6, 0.7], [0.10, 0.11, 0.12]))
+    100
+    >>> rate([0.5, 0.6, 0.7], [0.10, 0.11, 0.12])
+    0.0
+    """
+    c, a = _pair(contributions, rewards)
+    if min(np.ptp(c), np.ptp(a)) < _ROUNDING:
+        return float("nan")
+    return float(100 * np.corrcoef(c, a)[0, 1])
+
+
+def upper_bounds(contributions: ArrayLike, rewards: ArrayLike, alpha: float = 0.5) -> Array:
+    """The most that each client may get: ((1 − α)·c_i/max c + α)·max a."""
+    check("alpha", alpha, Fraction)
+    c, a = _pair(contributions, rewards)
+    relative = c / c.max() if c.max() > 0 else np.ones_like(c)
+    return ((1 - alpha) * relative + alpha) * a.max()
+
+
+def within_bounds(contributions: ArrayLike, rewards: ArrayLike, alpha: float = 0.5) -> Array:
+    """Whether each client gains by joining, but not too much: c_i < a_i ≤ its upper bound."""
+    c, a = _pair(contributions, rewards)
+    return (c < a) & (a <= upper_bounds(c, a, alpha) + _ROUNDING)
+
+
+def rate(contributions: ArrayLike, rewards: ArrayLike, alpha: float = 0.5) -> float:
+    """FedRAC's α-bounded rate: the share of clients that are `within_bounds`."""
+    return float(within_bounds(contributions, rewards, alpha).mean())
+
+
+def as_accuracies(name: str, values: ArrayLike) -> Array:
+    try:
+        found = np.asarray(values, dtype=float)
+    except (TypeError, ValueError):
+        found = np.array([])
+    if found.ndim != 1 or not found.size or not ((found >= 0) & (found <= 1)).all():
+        raise FedliteError(f"{name} must be one accuracy from 0 to 1 per client, not {values!r}")
+    return found
+
+
+def _pair(contributions: ArrayLike, rewards: ArrayLike) -> tuple[Array, Array]:
+    c, a = as_accuracies("contributions", contributions), as_accuracies("rewards", rewards)
+    if len(c) != len(a):
+        raise FedliteError(f"there are {len(c)} contributions but {len(a)} rewards")
+    return c, a

@@ -1,0 +1,1 @@
+"""Networks by hand: layers, their derivatives, and submodels."""

@@ -1,0 +1,69 @@
+"""The accuracy of many nested submodels, for little more than the price of one."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from fedlite.backend import Array, get, put_beside
+from fedlite.nn.layers import Dense, Params
+from fedlite.nn.network import Network
+from fedlite.nn.submodel import Submodel
+
+
+def accuracies(
+    network: Network, w: Array, submodels: Sequence[Submodel], X: Array, y: Array
+) -> Array:
+    """Each submodel's accuracy on (X, y). Nested ones share their work."""
+    rungs = sorted(dict.fromkeys(submodels), key=lambda submodel: sum(submodel.widths))
+    nested = all(small <= large for small, large in pairwise(rungs))
+    found: dict[Submodel, float] = {}
+    for ladder in [rungs] if nested else [[rung] for rung in rungs]:
+        found.update(zip(ladder, get(_count_correct(network, w, ladder, X, y)) / len(y)))
+    return np.array([found[submodel] for submodel in submodels])
+
+
+def _count_correct(
+    network: Network, w: Array, ladder: Sequence[Submodel], X: Array, y: Array
+) -> Array:
+    # Put the units in the order in which they join the ladder: each rung is then a prefix.
+    joined = [np.concatenate(layer) for layer in zip(*ladder)]
+    order = [units[np.sort(np.unique(units, return_index=True)[1])] for units in joined]
+    top = network.restrict(order)
+    params = top.unpack(w.take(put_beside(network.positions(order), w)))
+    correct = np.zeros_like(y, shape=len(ladder), dtype=int)
+    for rows in top.chunks(len(y), X):
+        logits = _climb(top, params, [rung.widths for rung in ladder], top.columns(X[rows]))
+        correct += (np.stack([z.argmax(axis=0) for z in logits]) == y[rows]).sum(axis=1)
+    return correct
+
+
+def _climb(
+    network: Network, params: list[Params], ladder: list[tuple[int, ...]], x: Array
+) -> Iterator[Array]:
+    """Yield each rung's logits.
+
+    No rung changes what a unit of the first layer computes, so that layer runs once. The second
+    layer is a sum over those units, and each rung adds only its new ones. The rest runs per rung.
+    """
+    second = list(network.parts)[1]
+    for layer, weights in zip(network.layers[:second], params):
+        x, _ = layer.forward(weights, x)
+    (W, b), taps = params[second], network.weighted[1].taps
+    per_unit, done = len(x) // network.widths[0], ladder[0][0]
+    total, _ = network.layers[second].forward((W[:, : done * taps], b), x[: done * per_unit])
+    for first, *widths in ladder:
+        if first > done:
+            new = x[done * per_unit : first * per_unit]
+            total += network.layers[second].forward((W[:, done * taps : first * taps], None), new)[
+                0
+            ]
+            done = first
+        widths.append(network.weighted[-1].n_out)
+        z, sizes = total[: widths[0]], pairwise(widths)
+        for layer, weights in zip(network.layers[second + 1 :], params[second + 1 :]):
+            if isinstance(layer, Dense):
+                n_in, n_out = next(sizes)
+                weights = weights[0][:n_out, : n_in * layer.taps], weights[1][:n_out]
+            z, _ = layer.forward(weights, z)
+        yield z

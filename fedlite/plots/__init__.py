@@ -1,0 +1,19 @@
+"""Pictures of splits, results, and what the methods do inside. Each function returns a Figure."""
+
+from fedlite.plots.allocation import ladder, rolling, submodel, submodels
+from fedlite.plots.data import split
+from fedlite.plots.personalization import attention, gates, grad_cam
+from fedlite.plots.results import curves, rewards
+
+__all__ = [
+    "attention",
+    "curves",
+    "gates",
+    "grad_cam",
+    "ladder",
+    "rewards",
+    "rolling",
+    "split",
+    "submodel",
+    "submodels",
+]

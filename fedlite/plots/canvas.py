@@ -1,0 +1,37 @@
+"""What all figures share. Matplotlib is slow to import, so it is imported on first use."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+else:
+    Figure = Any
+
+BLUE, ORANGE, GREEN, RED, GRAY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#b0b0b0"
+
+
+def canvas(
+    rows: int = 1, columns: int = 1, size: tuple[float, float] = (6, 4), **options: Any
+) -> tuple[Figure, Any]:
+    """A figure, and its axes as a (rows, columns) array."""
+    import matplotlib.pyplot as plt
+
+    figure, axes = plt.subplots(
+        rows, columns, figsize=size, layout="constrained", squeeze=False, **options
+    )
+    for ax in axes.flat:
+        ax.spines[["top", "right"]].set_visible(False)
+    if "inline" in plt.get_backend():
+        # A notebook shows a cell's value and then every open figure. Close it once it is shown.
+        figure._repr_mimebundle_ = lambda **_: plt.close(figure)  # type: ignore[attr-defined]
+    return figure, axes
+
+
+def whole_numbers(*axes: Any) -> None:
+    """Put ticks on whole numbers only, on each x or y axis given."""
+    from matplotlib.ticker import MaxNLocator
+
+    for axis in axes:
+        axis.set_major_locator(
+            MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
+        )

@@ -1,0 +1,21 @@
+"""Plain-text tables. They use ASCII alone, so that any console can print them."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    """The first column is aligned left and the others right."""
+    lines = [list(header), *([str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines)]
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join(
+        "  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])])
+        for first, *rest in lines
+    )
+
+
+def number(x: float | None, spec: str = ".1%") -> str:
+    """A formatted number, or a dash for what is undefined or was not measured."""
+    return "-" if x is None or math.isnan(x) else format(x, spec)
