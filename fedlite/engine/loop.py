@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fedlite.backend import Array
+from fedlite.backend import Array, get
 from fedlite.checks import FedliteError, check_instance
 from fedlite.data.federation import Federation
 from fedlite.engine.algorithm import Algorithm
@@ -78,6 +78,8 @@ def play_round(state: State) -> State:
         traces.append(client.trace)
 
     algorithm.aggregate(server, Replies(exchanges, server.round))
+    if not get(np.dot(server.w, server.w)) < sim.network.limit**2:
+        raise FedliteError(f"the global model diverged in round {server.round}, in aggregate")
     return replace(
         state,
         _server=server,

@@ -105,7 +105,9 @@ class Simulation:
         for (submodel, names), ids in groups.items():
             network, positions = self.network, None
             if submodel is not None:
-                positions = put_beside(submodel.positions(network), self.w)
+                submodel.check_fits(network.widths)
+            if submodel is not None and submodel.widths != network.widths:
+                positions = put_beside(network.positions(submodel.units), self.w)
                 network = network.restrict(submodel.units)
             for client in self.blocks(np.array(ids), network, round, closing):
                 for name, first in self.first_state.items():

@@ -108,7 +108,7 @@ class ReLU:
     """y = max(x, 0). It comes after pooling: the same function, on a quarter of the pixels."""
 
     def forward(self, params: Params, x: Array) -> tuple[Array, Any]:
-        return np.maximum(x, 0), x
+        return x.clip(0, np.inf), x  # NumPy's clip is faster than its maximum with a scalar
 
     def backward(self, params: Params, cache: Any, dy: Array) -> Array:
         return dy * (cache > 0)

@@ -160,7 +160,7 @@ class Network:
 
     def chunks(self, n: int, like: Array) -> list[slice]:
         """Cut n rows into as many at a time as suit the device that holds `like`."""
-        step = max(32, working_size(like) // self.row_size)
+        step = max(32, 4 * working_size(like) // self.row_size)
         return [slice(start, start + step) for start in range(0, n, step)]
 
     def predict(self, w: Array, X: Array) -> Array:

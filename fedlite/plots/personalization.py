@@ -21,19 +21,14 @@ def gates(state: State, client: int) -> Figure:
         raise FedliteError("a linear model has no hidden units to gate")
     figure, (axes,) = canvas(1, len(trace.gate), (2 + 4 * len(trace.gate), 3.8))
     for layer, (ax, delta, gate) in enumerate(zip(axes, trace.delta, trace.gate)):
-        for chosen, color, label in (
-            (gate, BLUE, "pulled to the global model"),
-            (~gate, GRAY, "free"),
-        ):
-            ax.bar(np.flatnonzero(chosen), delta[chosen], color=color)
-            ax.plot(
-                np.flatnonzero(chosen), delta[chosen], "s", markersize=3, color=color, label=label
-            )
+        for chosen, color, label in (gate, BLUE, "kept near the global"), (~gate, GRAY, "free"):
+            ax.vlines(np.flatnonzero(chosen), trace.threshold[layer], delta[chosen], color=color)
+            ax.plot(np.flatnonzero(chosen), delta[chosen], "o", color=color, label=label)
         ax.axhline(trace.threshold[layer], color=RED, linestyle="--", label="threshold: the mean Δ")
         ax.set(title=f"layer {layer}", xlabel="channel or neuron", ylabel="Δ = global − personal α")
         whole_numbers(ax.xaxis)
     legend = ax.get_legend_handles_labels()
-    figure.legend(*legend, loc="outside lower center", ncols=3, frameon=False, markerscale=3)
+    figure.legend(*legend, loc="outside lower center", ncols=3, frameon=False)
     figure.suptitle(f"The gates of client {client} in round {state.round}")
     return figure
 

@@ -17,7 +17,8 @@ def curves(*results: Result) -> Figure:
     figure, ((left, right),) = canvas(1, 2, (10, 4), sharex=True, sharey=True)
     for i, result in enumerate(results):
         _curve(left, result, "personal", color=f"C{i}", label=result.method)
-        _curve(right, result, "global", color=f"C{i}")
+        thick = 1.5 + 4 * (1 - (i + 1) / len(results))  # several methods share one global model
+        _curve(right, result, "global", color=f"C{i}", linewidth=thick)
     left.set(title="Each client's model on its own rows", ylabel="test accuracy (%)")
     right.set(title="The global model on the shared rows")
     left.legend(frameon=False)

@@ -1,0 +1,112 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import ndimage
+from sklearn.preprocessing import StandardScaler
+
+import fedlite as fl
+from fedlite.data import shifts
+
+
+def test_hold_out_is_70_10_20_and_stratified(digits):
+    f = fl.partition(digits)
+    for rows, share in (f.train, 0.7), (f.validation, 0.1), (f.test, 0.2):
+        assert abs(len(rows.y) - share * 1797) < 1
+        assert_allclose(np.bincount(rows.y), share * np.bincount(digits.y), atol=1.1)
+
+
+def test_a_data_sets_own_test_rows_are_kept(digits):
+    f = fl.partition(fl.Dataset(digits.X[:1000], digits.y[:1000], digits.X[1000:], digits.y[1000:]))
+    assert (len(f.train.y), len(f.validation.y)) == (900, 100)
+    assert_array_equal(f.test.X, digits.X[1000:])
+
+
+def test_scaling_sees_the_clients_rows_alone():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(1e9, 3, (300, 4)), np.arange(300) % 2
+    X[:, 3] = 0.1
+    f = fl.partition(fl.Dataset(X, y), rows_per_client=5)
+    expected = StandardScaler().fit(f.train.X).transform(f.test.X)
+    assert_allclose(f.scaler(f.test.X, "float32"), expected, atol=1e-5)
+
+    images = rng.integers(10, 21, (300, 4, 4))
+    images[f.test.origin] = images[f.validation.origin] = 255
+    f = fl.partition(fl.Dataset(images, y))
+    assert set(f.scaler(f.train.X, "float64").ravel()) >= {-1, 1} and f.scaler == (15, 5)
+
+
+def test_own_rows_match_the_label_mix(digits):
+    f = fl.partition(digits, fl.Dirichlet(0.5))
+    for i, mix in enumerate(f.class_counts / f.sizes[:, None]):
+        for rows in f.client(i)[1:]:
+            assert len(set(rows.origin)) == len(rows.y) >= 17
+            assert_allclose(np.bincount(rows.y, minlength=10), mix * len(rows.y), atol=1.5)
+
+
+def test_the_cap_keeps_the_mix(digits):
+    f = fl.partition(digits, fl.ClassesPerClient(4), rows_per_client=20)
+    assert set(f.class_counts.ravel()) == {0, 5}
+
+
+def test_a_class_of_one_row_trains():
+    f = fl.partition(fl.Dataset(np.eye(21), ["a"] * 10 + ["b"] * 10 + ["c"]), n_clients=2)
+    assert f.class_counts.sum(axis=0)[2] == 1
+
+
+@pytest.mark.parametrize("shift", shifts.SHIFTS)
+def test_each_client_is_trained_and_scored_in_its_modality(digits, shift, monkeypatch):
+    photos = np.random.default_rng(0).random((2, 3, 20, 20))  # the real ones have gray spots
+    monkeypatch.setattr(shifts, "_photos", lambda: photos)
+
+    def colored(rows):
+        return np.ptp(rows.X, axis=1).any(axis=(1, 2))
+
+    f = fl.partition(digits, fl.ClassesPerClient(4), shift=shift)
+    assert f.modalities == tuple(shift.split("-")) * 5
+    for i, modality in enumerate(f.modalities):
+        assert all((colored(rows) == (modality == "color")).all() for rows in f.client(i))
+    for rows in f.validation, f.test:
+        assert abs(colored(rows).sum() - len(rows.y) / 2) <= 0.5
+    assert np.abs(f.scaler(f.train.X, "float32")).max() <= 1
+
+
+def test_modalities_follow_their_formulas():
+    rng = np.random.default_rng(0)
+    x = rng.random((3, 1, 9, 7))
+    assert_array_equal(shifts.gray(x, rng), x.repeat(3, axis=1))
+    sobel = [ndimage.sobel(x[0, 0], axis, mode="constant") for axis in (0, 1)]
+    assert_allclose(shifts.edge(x, rng)[0, 2], np.clip(np.hypot(*sobel) / 4, 0, 1))
+    crops = shifts.color(0 * x, np.random.default_rng(1))
+    assert_allclose(shifts.color(x, np.random.default_rng(1)), np.abs(crops - x))
+    assert not np.array_equal(crops[0], crops[1])
+
+
+def test_bad_shifts(digits):
+    with pytest.raises(fl.FedliteError, match="choose from: gray-color, color-edge"):
+        fl.partition(digits, shift="grey")
+    with pytest.raises(fl.FedliteError, match="needs images"):
+        fl.partition(fl.Dataset(np.eye(20), np.arange(20) % 2), shift="gray-color")
+
+
+@pytest.mark.parametrize(
+    "arguments, message",
+    [
+        (([[1, 2], [3, np.nan]], [0, 1]), "X has nan at row 1, column 1"),
+        (([[1, 2], [3, None]], [0, 1]), "X has None at row 1, column 1"),
+        (([[1, "red"], [3, 4]], [0, 1]), "X has 'red' at row 0, column 1"),
+        (([[1], [2]], [0, 1], [[np.inf]], [0]), "X_test has inf at row 0, column 0"),
+        (([[1], [2, 3]], [0, 1]), "the same length"),
+        (([1, 2], [0, 1]), r"its shape is \(2,\)"),
+        ((np.zeros((2, 28, 28, 3)), [0, 1]), "channels last"),
+        (([[1], [2]], [0, 1, 1]), "one label for each of 2 rows"),
+        (([[1], [2]], ["a", np.nan]), "y has nan at row 1"),
+        (([[1], [2]], [0.5, 1]), "y has 0.5 at row 0"),
+        (([[1], [2]], [1, 1]), "at least 2 classes"),
+        (([[1], [2]], [0, 1], [[1]], [7]), "y_test has 7 at row 0"),
+        (([[1], [2]], [0, 1], [[1, 2]], [0]), r"shape \(1,\)"),
+        (([[1], [2]], [0, 1], [[1]]), "both X_test and y_test"),
+    ],
+)
+def test_bad_arrays(arguments, message):
+    with pytest.raises(fl.FedliteError, match=message):
+        fl.Dataset(*arguments)

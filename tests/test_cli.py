@@ -1,0 +1,90 @@
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import fedlite as fl
+from fedlite.algorithms import METHODS
+from fedlite.cli import main
+
+
+def command(*args, **options):
+    return subprocess.run([sys.executable, *args], capture_output=True, check=True, **options)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_json_has_the_promised_keys(method, capsys):
+    assert main(f"run {method} --rounds 2 --model mlp:8 --fairness --json".split()) == 0
+    summary = json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
+    assert summary.keys() >= {"global_accuracy", "best_held", "max_accuracy", "rate", "fairness"}
+    assert len(summary["contributions"]) == len(summary["rewards"]) == 10
+    mean = np.average(summary["client_accuracies"], weights=summary["client_sizes"])
+    assert summary["personal_accuracy"] == pytest.approx(mean)
+
+
+def test_the_command_equals_the_library(digits, capsys):
+    main(
+        "run pse --split classes:3 --shift color-edge --clients 4 --rows-per-client 12 "
+        "--model cnn:2,3 --rounds 3 --participation 0.5 --seed 7 --eval-every 2 --json "
+        "--set gate=none --set attention=off --set lr=1e-2 --set batch_size=none".split()
+    )
+    split = fl.ClassesPerClient(3)
+    federation = fl.partition(digits, split, 4, seed=7, rows_per_client=12, shift="color-edge")
+    method = fl.PSE(gate="none", attention=False, lr=0.01, batch_size=None)
+    options = {"rounds": 3, "participation": 0.5, "seed": 7, "eval_every": 2}
+    expected = fl.run(method, fl.CNN((2, 3)), federation, **options).summary()
+    assert json.loads(capsys.readouterr().out) == expected
+
+
+@pytest.mark.parametrize(
+    "words, message",
+    [
+        ("run fedrak", "choose from: local, fedavg"),
+        ("run fedavg --data mnst", "choose from: digits, fashion-mnist"),
+        ("run fedavg --split dir", "choose from: iid, pow, cla, dir:A, mix:A, classes:K"),
+        ("run fedavg --split dir:nan", "alpha must be a finite number above 0"),
+        ("run fedavg --split classes:11", "from 1 to 10"),
+        ("run fedavg --shift sepia", "choose from: gray-color, color-edge"),
+        ("run fedavg --model resnet", "choose from: linear, mlp"),
+        ("run fedavg --model mlp:8,x", "hidden must be"),
+        ("run fedavg --set lam=1", "choose from: lr, batch_size"),
+        ("run fedavg --set lr", "KEY=VALUE"),
+        ("run fedavg --set lr=fast", "lr must be a finite number of 0 or more, not 'fast'"),
+        ("run fedavg --set epochs=2 --set local_steps=3", "not both"),
+        ("run fedrac --set reputation=best", "one of 'paper', 'calibrated', 'fixed'"),
+        ("run pse --set test_rule=global --set global_branch=false", "needs global_branch"),
+        ("run fedavg --set lr=1e6 --json", "diverged in round"),
+        ("run fedavg --clients ten", "--clients"),
+        ("walk", "demo"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_status_2(words, message, capsys):
+    assert main(words.split()) == 2
+    out, err = capsys.readouterr()
+    assert not out and message in err and err.count("\n") == 1
+
+
+def test_warnings_go_to_standard_error(capsys):
+    main("run local --split dir:0.1 --clients 100 --rounds 1 --model linear".split())
+    out, err = capsys.readouterr()
+    assert err.startswith("fedlite: warning: Dirichlet(0.1) left") and "and 70 more" in out
+
+
+def test_a_legacy_code_page_and_a_path_with_spaces_and_accents(digits, tmp_path):
+    folder, env = tmp_path / "mes données 数", os.environ | {"PYTHONIOENCODING": "cp437"}
+    out = command("-m", "fedlite", "demo", "--out", folder, env=env).stdout.decode("cp437")
+    assert out.count("How to read it") == 2 and "mes données" in out
+    assert all(name in out for name in ("FedRAC (calibrated)", "Local", "PSE"))
+    assert {"fairness.png", "personalisation.png"} <= set(os.listdir(folder))
+
+    np.savez(folder / "é数.npz", X=digits.X, y=digits.y)
+    words = "-m fedlite run fedrac --rounds 1 --data".split()
+    assert b"maximum accuracy" in command(*words, folder / "é数.npz", env=env).stdout
+
+
+def test_heavy_libraries_load_on_first_use():
+    loaded = command("-c", "import sys, fedlite.cli; print(*sys.modules)", text=True).stdout.split()
+    assert not {"sklearn", "matplotlib", "pooch", "tqdm", "scipy"} & set(loaded)

@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+from scipy.stats import pearsonr
+
+import fedlite as fl
+from fedlite.engine.report import report
+from fedlite.metrics import fairness, rate, upper_bounds, within_bounds
+
+C = [0.5, 0.6, 0.7]
+
+
+def test_fairness_is_pearsons_correlation():
+    c, a = np.random.default_rng(0).random((2, 10))
+    assert fairness(c, a) == pytest.approx(100 * pearsonr(c, a).statistic)
+
+
+@pytest.mark.parametrize("value", [0.75, 0.8])
+def test_constants_have_no_fairness(value):
+    assert np.isnan(fairness(C, [value] * 3)) and np.isnan(fairness([value] * 3, C))
+
+
+@pytest.mark.parametrize("alpha", [0, 0.1, 0.3, 0.5, 0.7])
+def test_equal_rewards_suit_the_top_client_alone(alpha):
+    assert rate(C, [0.9] * 3, alpha) == 1 / 3
+
+
+def test_the_band_is_open_below_and_closed_above():
+    c = [0.2, 0.2, 0.2, 0.4]
+    assert upper_bounds(c, [0.8] * 4) == pytest.approx([0.6, 0.6, 0.6, 0.8])
+    assert within_bounds(c, [0.2, 0.6, 0.61, 0.8]).tolist() == [False, True, False, True]
+
+
+def test_perfect_correlation_with_everyone_worse_off(ragged):
+    result = fl.run(fl.FedAvg(lr=0), fl.Linear(), ragged, rounds=1, contributions=[0.5] * 5)
+    assert result.worse_off == [0, 1, 2, 3, 4]
+    a = [0.10, 0.11, 0.12]
+    assert (round(fairness(C, a)), rate(C, a)) == (100, 0)
+    assert report(result.summary() | {"contributions": C, "rewards": a}).count("worse off") == 3
+
+
+@pytest.mark.parametrize("rewards", [[0.1, 0.2], [10, 20, 30], [0.1, np.nan, 0.2], "abc"])
+def test_bad_rewards(rewards):
+    with pytest.raises(fl.FedliteError, match="rewards"):
+        rate(C, rewards)
