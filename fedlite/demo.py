@@ -57,7 +57,7 @@ def _personalisation(digits: Dataset) -> dict[str, Figure]:
     print("Personalisation: 10 clients of 4 classes, gray or colour (digits, CNN)\n", flush=True)
     federation = fl.partition(digits, fl.ClassesPerClient(4), n_clients=10, shift="gray-color")
     pse = fl.PSE()
-    alike: dict[str, Any] = {k: getattr(pse, k) for k in ("lr", "batch_size", "epochs", "momentum")}
+    alike: dict[str, Any] = {k: getattr(pse, k) for k in ("lr", "epochs", "momentum")}
     results = [
         fl.run(method, fl.CNN(), federation, rounds=20, eval_every=4)
         for method in (fl.Local(**alike), fl.FedAvg(**alike), fl.FedAvgFT(**alike), pse)

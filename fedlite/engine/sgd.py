@@ -31,7 +31,7 @@ class SGD(Settings):
     """
 
     lr: NonNegative = 0.1
-    batch_size: Count | None = 32
+    batch_size: Count | None = 16
     epochs: Natural = 1
     local_steps: Count | None = None
     momentum: Fraction = 0.0

@@ -34,7 +34,7 @@ class MLP(Model):
     199210
     """
 
-    hidden: tuple[Count, ...] = (200, 200)
+    hidden: tuple[Count, ...] = (64, 64)
 
     def build(self, input_shape: tuple[int, ...], n_classes: int) -> Network:
         return Network(_dense((math.prod(input_shape), *self.hidden, n_classes)), input_shape)

@@ -23,7 +23,7 @@ def canvas(
         ax.spines[["top", "right"]].set_visible(False)
     if "inline" in plt.get_backend():
         # A notebook shows a cell's value and then every open figure. Close it once it is shown.
-        figure._repr_mimebundle_ = lambda **_: plt.close(figure)  # type: ignore[attr-defined]
+        figure._repr_mimebundle_ = lambda **_: plt.close(figure)
     return figure, axes
 
 

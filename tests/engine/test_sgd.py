@@ -43,7 +43,7 @@ def test_local_steps_are_exact_whatever_the_size():
 
 
 def test_every_epoch_and_round_has_its_own_order():
-    (first, _, second, _), (third, _) = *steps_taken([64], epochs=2), *steps_taken([64], round=2)
+    (first, _, second, _), (third, _) = *steps_taken([32], epochs=2), *steps_taken([32], round=2)
     assert first != second != third != first
 
 
@@ -57,7 +57,7 @@ def test_every_epoch_and_round_has_its_own_order():
     ],
 )
 def test_schedules_in_the_last_of_four_rounds(schedule, factors):
-    (steps,) = steps_taken([64], round=4, lr=2, schedule=schedule)
+    (steps,) = steps_taken([32], round=4, lr=2, schedule=schedule)
     assert_allclose([lr / 2 for _, lr in steps], factors)
 
 

@@ -44,7 +44,6 @@ class PSE(Algorithm):
     """
 
     lr: NonNegative = 0.05
-    batch_size: Count | None = 16
     epochs: Natural = 3
     momentum: Fraction = 0.5
     personal_lr: NonNegative = 0.01
