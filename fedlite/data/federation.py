@@ -36,17 +36,18 @@ class Scaler(NamedTuple):
 
     @staticmethod
     def fit(X: Array) -> "Scaler":
-        """Images go from their range to [−1, 1]; a table's columns to mean 0 and variance 1."""
-        if X.ndim > 2:
-            low, high = float(X.min()), float(X.max())
-            return Scaler((low + high) / 2, (high - low) / 2 or 1.0)
-        varies = X.min(axis=0) < X.max(axis=0)
-        return Scaler(X.mean(axis=0, dtype=float), np.where(varies, X.std(axis=0, dtype=float), 1))
+        """To mean 0 and variance 1: each column of a table, or each channel of images."""
+        axes = (0,) if X.ndim == 2 else (0, 2, 3)
+        center = X.mean(axis=axes, dtype=float, keepdims=True)
+        parts = np.array_split(X, 1 + X.size // 2**20)  # so that no float64 copy of X is made
+        squares = sum(((part - center) ** 2).sum(axis=axes, keepdims=True) for part in parts)
+        varies = X.min(axis=axes, keepdims=True) < X.max(axis=axes, keepdims=True)
+        return Scaler(center, np.where(varies, np.sqrt(squares * center.size / X.size), 1))
 
     def __call__(self, X: Array, dtype: DTypeLike) -> Array:
         scaled = X.astype(np.result_type(X.dtype, dtype), order="C")
-        scaled -= self.center
-        scaled /= self.spread
+        scaled -= np.asarray(self.center, scaled.dtype)
+        scaled /= np.asarray(self.spread, scaled.dtype)
         return scaled.astype(dtype, copy=False)
 
 

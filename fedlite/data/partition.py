@@ -59,13 +59,14 @@ def partition(
         raise FedliteError(f"{split} must give each of the {n_clients} clients at least one row")
     train = Rows(data.X[origin], data.y[origin], origin)
 
-    scaler, n_modalities = Scaler.fit(train.X), 2 if shift else 1
+    n_modalities = 2 if shift else 1
     modality = np.arange(n_clients) % n_modalities
     in_validation, in_test = (_alternate(rows.y, n_modalities) for rows in (validation, test))
     if shift:
-        train = _shifted(train, shift, modality.repeat(sizes), scaler, rng)
-        validation = _shifted(validation, shift, in_validation, scaler, rng)
-        test = _shifted(test, shift, in_test, scaler, rng)
+        limits = float(train.X.min()), float(train.X.max())
+        train = _shifted(train, shift, modality.repeat(sizes), limits, rng)
+        validation = _shifted(validation, shift, in_validation, limits, rng)
+        test = _shifted(test, shift, in_test, limits, rng)
     mixes = np.array([np.bincount(data.y[rows], minlength=len(data.classes)) for rows in dealt])
     return Federation(
         name=data.name,
@@ -76,7 +77,7 @@ def partition(
         test=test,
         own_validation=_matching(validation.y, in_validation, mixes, modality, rng),
         own_test=_matching(test.y, in_test, mixes, modality, rng),
-        scaler=scaler if scale else Scaler(),
+        scaler=Scaler.fit(train.X) if scale else Scaler(),
         modalities=tuple(SHIFTS[shift][m].__name__ for m in modality) if shift else (),
     )
 
@@ -113,11 +114,12 @@ def _alternate(y: Array, n: int) -> Array:
 
 
 def _shifted(
-    rows: Rows, shift: str, modality: Array, scaler: Scaler, rng: np.random.Generator
+    rows: Rows, shift: str, modality: Array, limits: tuple[float, float], rng: np.random.Generator
 ) -> Rows:
-    """The rows as their modalities show them, back in the data set's own units."""
-    shown = render(shift, (scaler(rows.X, np.float32) + 1) / 2, modality, rng)
-    return rows._replace(X=(2 * shown - 1) * scaler.spread + scaler.center)
+    """The rows as their modalities show them. `limits` are black and white, in the data's units."""
+    black, span = limits[0], limits[1] - limits[0] or 1
+    shown = render(shift, Scaler(black, span)(rows.X, np.float32), modality, rng)
+    return rows._replace(X=black + span * shown)
 
 
 def _matching(

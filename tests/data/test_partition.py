@@ -29,10 +29,12 @@ def test_scaling_sees_the_clients_rows_alone():
     expected = StandardScaler().fit(f.train.X).transform(f.test.X)
     assert_allclose(f.scaler(f.test.X, "float32"), expected, atol=1e-5)
 
-    images = rng.integers(10, 21, (300, 4, 4))
+    images = rng.integers(10, 21, (300, 2, 4, 4)) * np.array([1, 5])[:, None, None]
     images[f.test.origin] = images[f.validation.origin] = 255
     f = fl.partition(fl.Dataset(images, y))
-    assert set(f.scaler(f.train.X, "float64").ravel()) >= {-1, 1} and f.scaler == (15, 5)
+    scaled = f.scaler(f.train.X, "float64")
+    assert_allclose(scaled.mean(axis=(0, 2, 3)), 0, atol=1e-12)
+    assert_allclose(scaled.std(axis=(0, 2, 3)), 1)
 
 
 def test_own_rows_match_the_label_mix(digits):
@@ -67,7 +69,7 @@ def test_each_client_is_trained_and_scored_in_its_modality(digits, shift, monkey
         assert all((colored(rows) == (modality == "color")).all() for rows in f.client(i))
     for rows in f.validation, f.test:
         assert abs(colored(rows).sum() - len(rows.y) / 2) <= 0.5
-    assert np.abs(f.scaler(f.train.X, "float32")).max() <= 1
+    assert f.train.X.min() >= 0 and 15 < f.train.X.max() <= 16
 
 
 def test_modalities_follow_their_formulas():

@@ -122,15 +122,15 @@ class FedRAC(Algorithm):
 
     def _rungs(self, c: Array, accuracies: Array, targets: Array) -> Array:
         """Each client's rung, from 0. It never falls as c rises, and the top client gets all."""
-        gap = accuracies - targets[:, None]
-        if self.reputation == "calibrated":
-            rungs = np.abs(gap).argmin(axis=1)
-        else:
-            rungs = ((gap <= 0) * np.arange(len(accuracies))).max(axis=1)
-        rungs[c == c.max()] = len(accuracies) - 1
-        rising = np.argsort(c, kind="stable")
-        rungs[rising] = np.maximum.accumulate(rungs[rising])
-        return rungs
+        rungs, rung = np.zeros(len(c), int), 0
+        for i in np.argsort(c, kind="stable"):
+            gap = accuracies[rung:] - targets[i]
+            if self.reputation == "calibrated":
+                rung += int(np.abs(gap).argmin())
+            else:
+                rung += int(np.flatnonzero(gap <= 0).max(initial=0))
+            rungs[i] = rung
+        return np.where(c == c.max(), len(accuracies) - 1, rungs)
 
 
 def prefix(ranking: list[Array], widths: list[int] | tuple[int, ...]) -> Submodel:
