@@ -15,6 +15,7 @@ from fedlite.checks import FedliteError
 from fedlite.data.shifts import SHIFTS
 from fedlite.demo import demo
 from fedlite.names import MODELS, SPLITS, parse_method, parse_model, parse_split
+from fedlite.plots.canvas import save
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,14 +27,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             args = _parser().parse_args(argv)
-            args.action(args)
+            return args.action(args) or 0
     except FedliteError as error:
         print(f"fedlite: error: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("fedlite: interrupted", file=sys.stderr)
         return 130
-    return 0
 
 
 def _run(args: argparse.Namespace) -> None:
@@ -52,6 +52,15 @@ def _run(args: argparse.Namespace) -> None:
     print(json.dumps(result.summary(), allow_nan=False) if args.json else result)
 
 
+def _theory(args: argparse.Namespace) -> int:
+    from fedlite.theory.report import report
+
+    text, figures, as_stated = report()
+    print(text)
+    save(figures, args.out)
+    return 0 if as_stated else 1
+
+
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         # An abbreviation that works today would break when a later flag begins the same way.
@@ -68,9 +77,20 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(title="commands")
 
     command = commands.add_parser("demo", help="see both papers' ideas at work, offline")
-    command.set_defaults(action=lambda args: demo(args.out))
+    command.set_defaults(action=lambda args: save(demo(), args.out))
     add = command.add_argument
     add("--out", type=Path, default="fedlite-demo", metavar="DIR", help="for figures (%(default)s)")
+
+    command = commands.add_parser("theory", help="check both papers' theorems numerically")
+    command.set_defaults(action=_theory)
+    add = command.add_argument
+    add(
+        "--out",
+        type=Path,
+        default="fedlite-theory",
+        metavar="DIR",
+        help="for figures (%(default)s)",
+    )
 
     command = commands.add_parser("run", help="train with one method")
     command.set_defaults(action=_run)

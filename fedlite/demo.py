@@ -1,30 +1,19 @@
 """Both papers' ideas on scikit-learn's digits, offline."""
 
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
 import fedlite as fl
-from fedlite.checks import FedliteError
 from fedlite.data.dataset import Dataset
 from fedlite.plots.canvas import Figure
 from fedlite.tables import number, table
 
 
-def demo(folder: Path) -> None:
-    """Print a fairness table and a personalisation table, and save their figures in `folder`."""
-    import matplotlib.pyplot as plt
-
-    plt.switch_backend("agg")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        digits = fl.load("digits")
-        for part in _fairness, _personalisation:
-            for name, figure in part(digits).items():
-                figure.savefig(folder / f"{name}.png", dpi=120)
-                plt.close(figure)
-    except OSError as error:
-        raise FedliteError(f"cannot save figures in {folder}: {error}; try --out DIR") from error
-    print(f"The figures are in {folder.resolve()}")
+def demo() -> Iterator[tuple[str, Figure]]:
+    """Print a fairness table and a personalisation table, and yield their figures by name."""
+    digits = fl.load("digits")
+    yield from _fairness(digits).items()
+    yield from _personalisation(digits).items()
 
 
 def _fairness(digits: Dataset) -> dict[str, Figure]:

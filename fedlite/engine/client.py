@@ -92,7 +92,7 @@ class Client:
         rows = np.tile(slots % used, (counts.max(), 1, 1))
         for k in np.flatnonzero(self.sizes > len(slots)):
             rng = generator(self._seed, f"batches {stream}", self.round, self.ids[k])
-            rows[: counts[k], k] = batches(self.sizes[k], len(slots), counts[k], rng)
+            rows[: counts[k], k] = batches(sgd, self.sizes[k], counts[k], rng)
         lr = step_sizes(sgd, counts, self.round, self.rounds)[..., None]
         yield from zip(self._fetch(rows, (slots < used) / used), self._put(lr))
 

@@ -26,7 +26,8 @@ class SGD(Settings):
         w ← w − lr·schedule(t, T)·v
 
     A client takes `epochs` passes over its rows in a round, or exactly `local_steps` steps if that
-    is given. A `batch_size` of None is all its rows. A schedule is a name or a function of t, the
+    is given. A `batch_size` of None is all its rows. With `replacement`, every row of every batch
+    is drawn afresh, as convergence proofs assume. A schedule is a name or a function of t, the
     rounds done so far with their fractions (an array), and T, the number of rounds.
     """
 
@@ -34,6 +35,7 @@ class SGD(Settings):
     batch_size: Count | None = 16
     epochs: Natural = 1
     local_steps: Count | None = None
+    replacement: bool = False
     momentum: Fraction = 0.0
     weight_decay: NonNegative = 0.0
     clip: Positive | None = None
@@ -47,12 +49,15 @@ def count_steps(sgd: SGD, sizes: Array) -> Array:
     return sgd.epochs * -(-sizes // (sgd.batch_size or sizes))
 
 
-def batches(n: int, batch_size: int, steps: int, rng: np.random.Generator) -> Array:
+def batches(sgd: SGD, n: int, steps: int, rng: np.random.Generator) -> Array:
     """Row numbers, (steps, batch_size), for a client with n > batch_size rows.
 
     An epoch is ⌈n/B⌉ steps and uses every row. Its last batch is topped up from its first: a
     step on a few leftover rows would be far noisier than the rest, and it comes last.
     """
+    batch_size = sgd.batch_size or n
+    if sgd.replacement:
+        return rng.integers(n, size=(steps, batch_size))
     per_epoch = -(-n // batch_size)
     epochs = [rng.permutation(n) for _ in range(-(-steps // per_epoch))]
     rows = np.concatenate([part for e in epochs for part in (e, e[: -n % batch_size])])

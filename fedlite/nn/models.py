@@ -9,8 +9,7 @@ from fedlite.nn.layers import Conv, Dense, Flatten, Layer, MaxPool, ReLU
 from fedlite.nn.network import Network
 
 
-@dataclass(frozen=True)
-class Model(Settings):
+class Model:
     """A choice of architecture."""
 
     def build(self, input_shape: tuple[int, ...], n_classes: int) -> Network:
@@ -19,7 +18,7 @@ class Model(Settings):
 
 
 @dataclass(frozen=True)
-class Linear(Model):
+class Linear(Model, Settings):
     """Multinomial logistic regression: one dense layer."""
 
     def build(self, input_shape: tuple[int, ...], n_classes: int) -> Network:
@@ -27,7 +26,7 @@ class Linear(Model):
 
 
 @dataclass(frozen=True)
-class MLP(Model):
+class MLP(Model, Settings):
     """Dense layers of the widths in `hidden`, each with a ReLU, then one for the classes.
 
     >>> MLP(hidden=(200, 200)).build((784,), n_classes=10).size
@@ -41,7 +40,7 @@ class MLP(Model):
 
 
 @dataclass(frozen=True)
-class CNN(Model):
+class CNN(Model, Settings):
     """Convolution, 2×2 max pooling and ReLU for each of `channels`, then an MLP.
 
     By default kernels are 5×5 without padding, or 3×3 with it on images under 16 pixels.

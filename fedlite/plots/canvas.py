@@ -1,6 +1,10 @@
 """What all figures share. Matplotlib is slow to import, so it is imported on first use."""
 
+from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from fedlite.checks import FedliteError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -35,3 +39,20 @@ def whole_numbers(*axes: Any) -> None:
         axis.set_major_locator(
             MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
         )
+
+
+def save(figures: Iterable[tuple[str, Figure]], folder: Path) -> None:
+    """Write each named figure to the folder as a PNG, with no window. The folder is made first."""
+    import matplotlib.pyplot as plt
+
+    plt.switch_backend("agg")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, figure in figures:
+            figure.savefig(folder / f"{name}.png", dpi=120)
+            plt.close(figure)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise FedliteError(f"cannot save figures in {folder}: {error}; try --out DIR") from error
+    print(f"The figures are in {folder.resolve()}")

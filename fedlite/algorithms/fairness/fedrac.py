@@ -68,15 +68,9 @@ class FedRAC(Algorithm):
         server.state.counts = [np.zeros(width, int) for width in server.model.widths]
 
     def assign(self, server: Server) -> list[Message]:
-        c, counts = np.asarray(server.contributions), server.state.counts
+        counts = server.state.counts
         ranking = [np.argsort(count, kind="stable") for count in counts]
-        ladder, accuracies = self._ladder(server, ranking)
-        targets = self._targets(c, accuracies[-1], server.round, server.rounds)
-        rungs = self._rungs(c, accuracies, targets)
-        if server.round == 1:
-            rungs[:] = len(ladder) - 1
-
-        submodels = {i: ladder[rungs[i]] for i in server.drawn.tolist()}
+        submodels = self._allocate(server, ranking)
         if self.allocation == "random":
             for i, submodel in submodels.items():
                 rng = server.rng("units", i)
@@ -86,21 +80,22 @@ class FedRAC(Algorithm):
         for submodel in submodels.values():
             for count, units in zip(counts, submodel):
                 count[units] += 1
-
-        vars(server.trace).update(
-            ranking=ranking,
-            ladder=ladder,
-            accuracies=accuracies,
-            contributions=c,
-            targets=targets,
-            rungs=rungs,
-            submodels=submodels,
-            counts=counts,
-        )
+        vars(server.trace).update(ranking=ranking, submodels=submodels, counts=counts)
         return [Message(submodel, w=server.w) for submodel in submodels.values()]
 
     def aggregate(self, server: Server, replies: Replies) -> None:
         server.w = replies.mean("w", unheld=server.w)
+
+    def _allocate(self, server: Server, ranking: list[Array]) -> dict[int, Submodel]:
+        """Each drawn client's rung of the ladder. In round 1 it is the whole model."""
+        c = np.asarray(server.contributions)
+        ladder, a = self._ladder(server, ranking)
+        targets = self._targets(c, a[-1], server.round, server.rounds)
+        rungs = self._rungs(c, a, targets) if server.round > 1 else np.full(len(c), len(a) - 1)
+        vars(server.trace).update(
+            ladder=ladder, accuracies=a, contributions=c, targets=targets, rungs=rungs
+        )
+        return {i: ladder[rungs[i]] for i in server.drawn.tolist()}
 
     def _ladder(self, server: Server, ranking: list[Array]) -> tuple[list[Submodel], Array]:
         """Rung k of K keeps the first ⌈k·width/K⌉ units of each layer."""

@@ -76,7 +76,7 @@ class PSE(Algorithm):
         """One personal pass against the global model just received, which stays frozen."""
         model, shared = client.model, message.w
         own = np.where(client.state.started > 0, client.state.w, shared)
-        (v, alpha), (u, own_alpha) = _survey(client, shared), _survey(client, own)
+        (v, alpha), (u, own_alpha) = self._survey(client, shared), self._survey(client, own)
         delta = [a - b for a, b in zip(alpha, own_alpha)][: model.n_conv or None]
         threshold = [d.mean(axis=-1, keepdims=True) for d in delta]
         gate = [
@@ -92,12 +92,12 @@ class PSE(Algorithm):
 
         def grad(w: Array, batch: Batch) -> Array:
             features = np.take_along_axis(v, batch.rows[..., None], axis=1)
-            return self.task_gradient(model, w, features, batch) + pull * (w - shared)
+            return self._task_gradient(model, w, features, batch) + pull * (w - shared)
 
         own = client.train(own, grad, lr=self.personal_lr, epochs=self.personal_epochs)
         return Message(w=own, shared=shared)
 
-    def task_gradient(self, model: Network, w: Array, v: Array, batch: Batch) -> Array:
+    def _task_gradient(self, model: Network, w: Array, v: Array, batch: Batch) -> Array:
         """The gradient of L(p̃, y) + L(p, y), given the global model's features v."""
         u, tape = model.body.forward(w, batch.X)
         mixed = self._attend(u, v)
@@ -115,6 +115,18 @@ class PSE(Algorithm):
         rules = {"both": p_own + p * self.global_branch, "personal": p_own, "global": p}
         return rules[self.test_rule]
 
+    def _survey(self, client: Client, w: Array) -> tuple[Array, list[Array]]:
+        """One model on all the client's rows: their features, and α for each hidden layer."""
+        features, parts = [], []
+        for batch in client.all_rows():
+            _, tape = client.model.forward(w, batch.X)
+            features.append(tape[-1][1].swapaxes(-1, -2))
+            scores = unit_scores(client.model, tape, batch.y)
+            parts.append([(score * batch.weight[:, None]).sum(axis=-1) for score in scores])
+        return np.concatenate(features, axis=1), [
+            np.stack(layer).sum(axis=0) for layer in zip(*parts)
+        ]
+
     def _attend(self, u: Array, v: Array) -> Attention:
         return Attention(u, v, self.kappa if self.attention else None)
 
@@ -128,14 +140,3 @@ class PSE(Algorithm):
 def _classify(model: Network, w: Array, features: Array) -> Array:
     W, b = model.unpack(w)[-1]
     return (W @ features.swapaxes(-1, -2) + b).swapaxes(-1, -2)
-
-
-def _survey(client: Client, w: Array) -> tuple[Array, list[Array]]:
-    """One model on all the client's rows: their features, and α for each hidden layer."""
-    features, parts = [], []
-    for batch in client.all_rows():
-        _, tape = client.model.forward(w, batch.X)
-        features.append(tape[-1][1].swapaxes(-1, -2))
-        scores = unit_scores(client.model, tape, batch.y)
-        parts.append([(score * batch.weight[:, None]).sum(axis=-1) for score in scores])
-    return np.concatenate(features, axis=1), [np.stack(layer).sum(axis=0) for layer in zip(*parts)]

@@ -1,0 +1,186 @@
+"""A federated optimisation problem, with the constants that the theorems speak of."""
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from functools import cached_property, partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fedlite.backend import Array
+from fedlite.checks import Count, FedliteError, NonNegative, Positive, check
+from fedlite.data.federation import Federation, Rows
+from fedlite.nn.models import Model
+from fedlite.nn.network import Network
+from fedlite.theory.coordinates import Coordinates
+
+
+class Problem(Model):
+    """Minimise F = Σ w_i·F_i, where client i's weight w_i is in proportion to `sizes`.
+
+    `losses[i](θ)` is F_i. `gradients[i](θ)` is its gradient, or a row for each of its equally
+    likely stochastic gradients. Noise is thus finite, and an expectation is a plain mean.
+    `L`, `mu` and `sigma` (the root-mean-square noise) are claims, which `assumptions` can test.
+
+    A problem is an ordinary model: `fl.rounds(method, problem, problem.federation)` trains it.
+
+    >>> problem = Problem(
+    ...     [lambda x: x @ x / 2, lambda x: (x - 4) @ (x - 4) / 2],
+    ...     [lambda x: x, lambda x: x - 4],
+    ...     start=[0], L=1, mu=1,
+    ... )
+    >>> problem.optimum.round(6).tolist(), round(problem.Gamma, 6)
+    ([2.0], 2.0)
+    """
+
+    def __init__(
+        self,
+        losses: Sequence[Callable[[Array], Any]],
+        gradients: Sequence[Callable[[Array], Any]],
+        *,
+        start: ArrayLike,
+        L: float,
+        mu: float,
+        sigma: ArrayLike = 0.0,
+        sizes: Sequence[int] | None = None,
+    ) -> None:
+        self._losses, self._gradients, self.n_clients = losses, gradients, len(losses)
+        self.sizes = np.ones(len(losses), int) if sizes is None else np.asarray(sizes)
+        check("sizes", tuple(self.sizes.ravel().tolist()), tuple[Count, ...])
+        if not len(losses) == len(gradients) == self.sizes.size > 0:
+            raise FedliteError("losses, gradients and sizes must each have one entry per client")
+        self.weights = self.sizes / self.sizes.sum()
+        self.start = numbers("start", start, (None,))
+        self.dim = len(self.start)
+        self._claim(L, mu, sigma)
+        for i in range(self.n_clients):
+            numbers(f"gradients[{i}](start)", self.samples(self.start, i), (None, self.dim))
+
+    def claiming(
+        self, *, L: float | None = None, mu: float | None = None, sigma: ArrayLike | None = None
+    ) -> Self:
+        """The same problem with other claims, true or not."""
+        other = copy(self)
+        other._claim(
+            self.L if L is None else L,
+            self.mu if mu is None else mu,
+            self.sigma if sigma is None else sigma,
+        )
+        return other
+
+    def loss(self, theta: ArrayLike, client: int | None = None) -> float:
+        """F, or one client's F_i."""
+        if client is None:
+            return sum(w * self.loss(theta, i) for i, w in enumerate(self.weights.tolist()))
+        return float(np.sum(self._losses[client](np.asarray(theta, float))))
+
+    def gradient(self, theta: ArrayLike, client: int | None = None) -> Array:
+        """∇F, or one client's ∇F_i."""
+        if client is None:
+            return self.weights @ [self.gradient(theta, i) for i in range(self.n_clients)]
+        return self.samples(theta, client).mean(axis=0)
+
+    def samples(self, theta: ArrayLike, client: int) -> Array:
+        """A client's stochastic gradients, a row each."""
+        return np.atleast_2d(self._gradients[client](np.asarray(theta, float)))
+
+    @cached_property
+    def optimum(self) -> Array:
+        """θ*"""
+        return self._minimiser(None)
+
+    @cached_property
+    def minimum(self) -> float:
+        """F*"""
+        return self.loss(self.optimum)
+
+    @cached_property
+    def client_minima(self) -> Array:
+        """Each F_i*"""
+        return np.array([self.loss(self._minimiser(i), i) for i in range(self.n_clients)])
+
+    @property
+    def Gamma(self) -> float:
+        """Γ = F* − Σ w_i·F_i*, which is 0 when the clients agree."""
+        return max(float(self.minimum - self.weights @ self.client_minima), 0.0)
+
+    @property
+    def G(self) -> float:
+        """A bound on the root-mean-square gradient along FedAvg's path, for steps up to 1/L.
+
+        With ζ = max‖∇F_i(θ*)‖, a step takes the distance r from θ* to at most
+        (1 − ημ)·r + η·(ζ + σ), and averaging cannot raise the largest r. So r stays within
+        ρ = max(‖θ_1 − θ*‖, (ζ + σ)/μ), and G² = (Lρ + ζ)² + σ².
+        """
+        if self.mu == 0:
+            raise FedliteError("G needs strong convexity, but mu is 0")
+        zeta = max(np.linalg.norm(self.gradient(self.optimum, i)) for i in range(self.n_clients))
+        sigma = self.sigma.max()
+        rho = max(np.linalg.norm(self.start - self.optimum), (zeta + sigma) / self.mu)
+        return float(np.hypot(self.L * rho + zeta, sigma))
+
+    @cached_property
+    def federation(self) -> Federation:
+        """Rows that stand for (client, sample), as many as make FedAvg use the weights."""
+        counts = [len(self.samples(self.start, i)) for i in range(self.n_clients)]
+        sizes = self.sizes * np.lcm.reduce(counts)
+        owner = np.repeat(np.arange(self.n_clients), sizes)
+        rows = Rows(np.zeros((len(owner), 1)), owner, np.arange(len(owner)))
+        own = [np.arange(0)] * self.n_clients
+        return Federation(
+            "toy problem", np.arange(self.n_clients), rows, sizes, rows, rows, own, own
+        )
+
+    def build(self, input_shape: tuple[int, ...], n_classes: int) -> Network:
+        if (input_shape, n_classes) != ((1,), self.n_clients):
+            raise FedliteError("a toy problem trains on its own clients: pass problem.federation")
+        return Coordinates(self.samples, self.start, np.arange(self.dim))
+
+    def _claim(self, L: float, mu: float, sigma: ArrayLike) -> None:
+        check("L", L, Positive)
+        check("mu", mu, NonNegative)
+        self.L, self.mu, self.sigma = (
+            float(L),
+            float(mu),
+            per_client("sigma", sigma, self.n_clients),
+        )
+
+    def _minimiser(self, client: int | None) -> Array:
+        from scipy.optimize import minimize
+
+        loss, gradient = partial(self.loss, client=client), partial(self.gradient, client=client)
+        with np.errstate(all="ignore"):
+            theta = minimize(loss, self.start, jac=gradient, options={"gtol": 1e-11}).x
+        if not np.linalg.norm(gradient(theta)) < 1e-5 * (1 + np.linalg.norm(gradient(self.start))):
+            name = "F" if client is None else f"client {client}'s loss"
+            raise FedliteError(
+                f"found no minimum of {name}: has it one, and is its gradient right?"
+            )
+        return theta
+
+    def __repr__(self) -> str:
+        return (
+            f"{type(self).__name__}({self.n_clients} clients, dim={self.dim}, L={self.L:.4g}, "
+            f"mu={self.mu:.4g}, sigma={self.sigma.max():.4g})"
+        )
+
+
+def numbers(name: str, x: Any, shape: tuple[int | None, ...]) -> Array:
+    """Finite floats of this shape, in which None is any length but 0."""
+    try:
+        found = np.array(x, float)
+    except (TypeError, ValueError):
+        found = np.array([])
+    fits = found.ndim == len(shape) and all(n in (None, m) for n, m in zip(shape, found.shape))
+    if not (fits and found.size and np.isfinite(found).all()):
+        wanted = str(shape).replace("None", "any")
+        raise FedliteError(f"{name} must be finite numbers of shape {wanted}, not {x!r:.80}")
+    return found
+
+
+def per_client(name: str, x: Any, n_clients: int) -> Array:
+    """A number of 0 or more for each client, from one for all or one each."""
+    found = numbers(name, [x] * n_clients if np.isscalar(x) else x, (n_clients,))
+    check(name, float(found.min()), NonNegative)
+    return found
