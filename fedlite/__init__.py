@@ -4,6 +4,7 @@ from fedlite import metrics, plots
 from fedlite.algorithms import PSE, FedAvg, FedAvgFT, FedRAC, Local
 from fedlite.checks import FedliteError
 from fedlite.data.dataset import Dataset
+from fedlite.data.federation import Federation
 from fedlite.data.partition import partition
 from fedlite.data.sources import load
 from fedlite.data.splits import (
@@ -17,7 +18,8 @@ from fedlite.data.splits import (
 )
 from fedlite.engine import Algorithm, Message
 from fedlite.engine.loop import rounds
-from fedlite.engine.result import run
+from fedlite.engine.result import Result, run
+from fedlite.engine.state import State
 from fedlite.nn.models import CNN, MLP, Linear
 from fedlite.nn.submodel import Submodel
 
@@ -37,12 +39,15 @@ __all__ = [
     "FedAvg",
     "FedAvgFT",
     "FedRAC",
+    "Federation",
     "FedliteError",
     "Linear",
     "Local",
     "Message",
     "PowerLaw",
+    "Result",
     "Split",
+    "State",
     "Submodel",
     "load",
     "metrics",

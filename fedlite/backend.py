@@ -28,10 +28,17 @@ def put_beside(x: Array, other: Array) -> Array:
 
 
 def get(x: Any) -> Any:
-    """Bring an array, or a list of arrays, to the host. Anything else is returned as it is."""
-    if isinstance(x, list):
-        return [get(item) for item in x]
+    """Bring an array to the host."""
     return x.get() if hasattr(x, "__cuda_array_interface__") else x
+
+
+def host_copy(x: Any) -> Any:
+    """For the user to keep or change: a copy of an array, or of those in a list, tuple or dict."""
+    if type(x) in (list, tuple):
+        return type(x)(map(host_copy, x))
+    if type(x) is dict:
+        return {key: host_copy(item) for key, item in x.items()}
+    return x.copy() if isinstance(x, np.ndarray) else get(x)
 
 
 def arange_beside(n: int, other: Array) -> Array:

@@ -6,8 +6,9 @@ import typing
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
 from functools import cache
+from inspect import get_annotations
 from numbers import Integral, Real
-from typing import Annotated, Any, Literal, Self, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
 import numpy as np
 
@@ -72,7 +73,8 @@ def check(name: str, value: Any, hint: Any) -> None:
 def check_instance(name: str, value: Any, kind: type, example: str) -> None:
     """Raise an error that shows what to pass unless `value` is a `kind`."""
     if not isinstance(value, kind):
-        given = f"the class {value.__name__}" if isinstance(value, type) else repr(value)[:60]
+        given = f"the class {value.__name__}" if isinstance(value, type) else repr(value)
+        given = given if len(given) < 60 else f"a {type(value).__name__}"
         raise FedliteError(f"{name} must be an object such as {example}, not {given}")
 
 
@@ -84,6 +86,14 @@ def unknown(what: str, name: Any, choices: Iterable[str]) -> FedliteError:
 def _rules_of(cls: type) -> dict[str, Range]:
     """Each setting of a dataclass, with the rule that its annotation gives."""
     hints = typing.get_type_hints(cls, include_extras=True)
+    for base in cls.__mro__:  # Python itself would ignore such a line in silence
+        declared = vars(base).get("__dataclass_fields__", {}).keys() & get_annotations(base).keys()
+        for name in (vars(base).keys() | get_annotations(base).keys()) & hints.keys() - declared:
+            if get_origin(hints[name]) is not ClassVar:
+                raise FedliteError(
+                    f"{base.__name__}.{name} needs a type, as in '{name}: float = 1.0', and its "
+                    "class needs @dataclass(frozen=True, kw_only=True)"
+                )
     return {field.name: _rule(hints[field.name]) for field in fields(cls)}
 
 
@@ -95,9 +105,8 @@ class Settings:
     """Base of methods, models and splits: frozen dataclasses that check their own fields."""
 
     def __new__(cls, *args: Any, **settings: Any) -> Self:
-        for name in settings:
-            if name not in rules_of(cls):
-                raise unknown(f"{cls.__name__} setting", name, rules_of(cls))
+        for name in sorted(settings.keys() - rules_of(cls).keys()):
+            raise unknown(f"{cls.__name__} setting", name, rules_of(cls))
         return super().__new__(cls)
 
     def __post_init__(self) -> None:

@@ -31,6 +31,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except FedliteError as error:
         print(f"fedlite: error: {error}", file=sys.stderr)
         return 2
+    except MemoryError as error:
+        print(f"fedlite: error: out of memory: {error}", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         print("fedlite: interrupted", file=sys.stderr)
         return 130

@@ -37,8 +37,8 @@ def _fairness(digits: Dataset) -> dict[str, Figure]:
     state = results[-1].state()
     return {
         "fairness": fl.plots.rewards(*results),
-        "fedrac-ladder": fl.plots.ladder(state),
-        "fedrac-submodels": fl.plots.submodels(state),
+        "fedrac-ladder": fl.plots.ladder(state, closing=True),
+        "fedrac-submodels": fl.plots.submodels(state, closing=True),
     }
 
 

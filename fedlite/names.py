@@ -36,7 +36,7 @@ def parse_method(name: str, assignments: Sequence[str]) -> Algorithm:
             raise FedliteError(f"--set takes KEY=VALUE, such as lr=0.05, not {assignment!r}")
         key = key.replace("-", "_")
         rule = rules_of(method).get(key)
-        settings[key] = text if rule and rule.holds(text) else _value(text)
+        settings[key] = text.lower() if rule and rule.holds(text.lower()) else _value(text)
     if "epochs" in settings and settings.get("local_steps"):
         raise FedliteError("set either epochs or local_steps, not both")
     return method(**settings)

@@ -37,7 +37,8 @@ class FedAvg(Algorithm):
         return Message(w=client.train(w))
 
     def aggregate(self, server: Server, replies: Replies) -> None:
-        server.w = replies.mean("w", server.sizes if self.weighting == "size" else None)
+        weights = server.sizes if self.weighting == "size" else None
+        server.w = replies.mean("w", weights, unheld=server.w)
 
     def reward(self, client: Client, message: Message) -> Message:
         return Message(w=self._train_on(client, self.personal(client, message).w))

@@ -1,6 +1,7 @@
 """Labelled rows, checked once so that no later step meets a surprise."""
 
 from collections.abc import Sequence
+from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,12 +14,11 @@ class Dataset:
     """Features `X` and labels `y`, with their own test rows if the data comes with some.
 
     X is a table (rows, features) or images, (rows, height, width) or (rows, channels, height,
-    width). Labels may be numbers or text: they are kept in `classes`, sorted, and `y` becomes each
-    row's position there. If `classes` is given, the labels must be such positions already.
+    width). Labels are whole numbers or text. `classes` lists them, sorted, and `class_names` may
+    say what figures should call each.
 
-    >>> data = Dataset([[0.1, 2], [0.3, 1], [0.2, 5]], ["cat", "dog", "cat"])
-    >>> data.y.tolist(), data.classes.tolist()
-    ([0, 1, 0], ['cat', 'dog'])
+    >>> Dataset([[0.1, 2], [0.3, 1], [0.2, 5]], ["cat", "dog", "cat"]).classes.tolist()
+    ['cat', 'dog']
     """
 
     def __init__(
@@ -28,25 +28,26 @@ class Dataset:
         X_test: ArrayLike | None = None,
         y_test: ArrayLike | None = None,
         *,
-        classes: Sequence[str] | None = None,
+        class_names: Sequence[str] | None = None,
         name: str = "arrays",
     ) -> None:
         if (X_test is None) != (y_test is None):
             raise FedliteError("give both X_test and y_test, or neither")
         self.name, self.X = name, as_features("X", X)
-        labels = _as_labels("y", y, len(self.X))
-        self.classes = np.unique(labels) if classes is None else np.asarray(classes)
+        self.y = _as_labels("y", y, len(self.X))
+        self.classes = np.unique(self.y)
         if len(self.classes) < 2:
             raise FedliteError(f"y must hold at least 2 classes, not only {self.classes.tolist()}")
-        known = self.classes if classes is None else np.arange(len(classes))
-        self.y = _positions("y", labels, known)
+        self.class_names = tuple(map(str, self.classes if class_names is None else class_names))
+        if len(self.class_names) != len(self.classes):
+            raise FedliteError(f"class_names must name each of the {len(self.classes)} classes")
         self.X_test: Array | None = None
         self.y_test: Array | None = None
         if X_test is not None and y_test is not None:
             self.X_test = as_features("X_test", X_test, self.X.shape[1:])
-            self.y_test = _positions(
-                "y_test", _as_labels("y_test", y_test, len(self.X_test)), known
-            )
+            self.y_test = self.classes[
+                class_numbers("y_test", y_test, len(self.X_test), self.classes)
+            ]
 
     def __repr__(self) -> str:
         test = "" if self.y_test is None else f" and {len(self.y_test)} test rows"
@@ -109,9 +110,8 @@ def _as_labels(name: str, y: ArrayLike, n_rows: int) -> Array:
         )
     labels = given.ravel().tolist()
     for row, label in enumerate(labels):
-        if not isinstance(label, str | bytes | int | np.integer | np.bool_) and not (
-            isinstance(label, float | np.floating) and float(label).is_integer()
-        ):
+        whole = isinstance(label, Real | np.bool_) and float(label).is_integer()
+        if not (whole or isinstance(label, str | bytes) and label.strip()):
             raise FedliteError(
                 f"{name} has {label!r} at row {row} (counting from 0): "
                 "a label is a whole number or text that names a class"
@@ -119,7 +119,9 @@ def _as_labels(name: str, y: ArrayLike, n_rows: int) -> Array:
     return np.array(labels)
 
 
-def _positions(name: str, labels: Array, known: Array) -> Array:
+def class_numbers(name: str, y: ArrayLike, n_rows: int, known: Array) -> Array:
+    """Each label's position among the known classes."""
+    labels = _as_labels(name, y, n_rows)
     position = {label: i for i, label in enumerate(known.tolist())}
     found = np.array([position.get(label, -1) for label in labels.tolist()])
     if found.min() < 0:

@@ -12,7 +12,7 @@ from fedlite.checks import FedliteError, Natural, check
 
 
 class Rows(NamedTuple):
-    """Features in the data set's own units, class numbers, and each row's place in the data set."""
+    """Features in the data set's own units, labels, and each row's place in the data set."""
 
     X: Array
     y: Array
@@ -64,6 +64,7 @@ class Federation:
     own_validation: list[Array]  # each client's positions in `validation`
     own_test: list[Array]
     scaler: Scaler = Scaler()
+    class_names: tuple[str, ...] = ()
     modalities: tuple[str, ...] = ()  # each client's, under a shift
 
     @property
@@ -79,8 +80,16 @@ class Federation:
     def class_counts(self) -> Array:
         """Training rows by client and class."""
         counts = np.zeros((self.n_clients, len(self.classes)), int)
-        np.add.at(counts, (np.repeat(np.arange(self.n_clients), self.sizes), self.train.y), 1)
+        np.add.at(
+            counts,
+            (np.repeat(np.arange(self.n_clients), self.sizes), self.numbers(self.train.y)),
+            1,
+        )
         return counts
+
+    def numbers(self, y: Array) -> Array:
+        """Labels as the networks know them: their positions in `classes`."""
+        return np.searchsorted(self.classes, y)
 
     def client(self, i: int) -> ClientRows:
         self.check_client(i)

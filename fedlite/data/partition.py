@@ -1,5 +1,10 @@
 """From a data set to a federation."""
 
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import numpy as np
 
 from fedlite.backend import Array
@@ -67,16 +72,25 @@ def partition(
         train = _shifted(train, shift, modality.repeat(sizes), limits, rng)
         validation = _shifted(validation, shift, in_validation, limits, rng)
         test = _shifted(test, shift, in_test, limits, rng)
-    mixes = np.array([np.bincount(data.y[rows], minlength=len(data.classes)) for rows in dealt])
+    number: Callable[..., Any] = partial(np.searchsorted, data.classes)
+    mixes = np.array([np.bincount(number(data.y[r]), minlength=len(data.classes)) for r in dealt])
+    own_test = _matching(number(test.y), in_test, mixes, modality, rng)
+    if few := sum(len(rows) < 10 for rows in own_test):
+        warnings.warn(
+            f"{few} of {n_clients} clients are scored on under 10 test rows, because one of their "
+            "classes has so few",
+            stacklevel=2,
+        )
     return Federation(
         name=data.name,
         classes=data.classes,
+        class_names=data.class_names,
         train=train,
         sizes=sizes,
         validation=validation,
         test=test,
-        own_validation=_matching(validation.y, in_validation, mixes, modality, rng),
-        own_test=_matching(test.y, in_test, mixes, modality, rng),
+        own_validation=_matching(number(validation.y), in_validation, mixes, modality, rng),
+        own_test=own_test,
         scaler=Scaler.fit(train.X) if scale else Scaler(),
         modalities=tuple(SHIFTS[shift][m].__name__ for m in modality) if shift else (),
     )
@@ -85,10 +99,9 @@ def partition(
 def _stratified(y: Array, rng: np.random.Generator) -> Array:
     """A random order in which every stretch has the same mix of classes as the whole."""
     shuffled = rng.permutation(len(y))
-    grouped = shuffled[np.argsort(y[shuffled], kind="stable")]
-    counts = np.bincount(y)
-    rank = np.arange(len(y)) - (counts.cumsum() - counts).repeat(counts)
-    return grouped[np.argsort((rank + 0.5) / counts.repeat(counts), kind="stable")]
+    _, label, counts = np.unique(y[shuffled], return_inverse=True, return_counts=True)
+    rank = np.argsort(np.argsort(label, kind="stable")) - (counts.cumsum() - counts)[label]
+    return shuffled[np.argsort((rank + 0.5) / counts[label], kind="stable")]
 
 
 def _hold_out(data: Dataset, rng: np.random.Generator) -> tuple[Array, Rows, Rows]:

@@ -61,7 +61,7 @@ def _fashion_mnist() -> Dataset:
     paths = [FASHION_DEBIAN / name for name in FASHION_FILES]
     if not all(path.is_file() for path in paths):
         paths = fetch("fashion-mnist", FASHION_URL, FASHION_FILES)
-    return Dataset(*map(_idx, paths), classes=FASHION_CLASSES, name="fashion-mnist")
+    return Dataset(*map(_idx, paths), class_names=FASHION_CLASSES, name="fashion-mnist")
 
 
 def _idx(path: Path) -> Array:
@@ -87,4 +87,4 @@ def _npz(path: Path) -> Dataset:
         raise FedliteError(f"cannot read {path}: {error}") from error
     if not {"X", "y"} <= arrays.keys():
         raise FedliteError(f"{path} must hold arrays named X and y, but it holds {names}")
-    return Dataset(**arrays, classes=None, name=path.stem)
+    return Dataset(**arrays, class_names=None, name=path.stem)

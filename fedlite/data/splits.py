@@ -74,7 +74,7 @@ class ClassImbalance(Split):
                 return _hand_out(counts, y, rng)
         raise FedliteError(
             f"the first classes have too few rows for n_clients={n_clients} under CLA: "
-            "use fewer clients, or ClassImbalance(share_rows=True)"
+            "use fewer clients, or in Python ClassImbalance(share_rows=True)"
         )
 
 
@@ -142,7 +142,7 @@ class DirichletMix(Split):
 class ClassesPerClient(Split):
     """Each client has k classes, with the same number of rows of each.
 
-    It draws them at random from the classes that are held least so far, so none is left out.
+    It draws them at random from the classes that are held least so far, which evens out their use.
     """
 
     k: Count
@@ -162,6 +162,12 @@ class ClassesPerClient(Split):
             raise FedliteError(
                 f"the smallest class has {supply.min()} training rows, too few for "
                 f"n_clients={n_clients} with k={self.k} classes each: lower one of them"
+            )
+        if 2 * each * holders.sum() < supply[holders > 0].sum():
+            warnings.warn(
+                f"the smallest class limits every client to {each} rows of each of its classes, "
+                "so most rows are unused",
+                stacklevel=3,
             )
         return _hand_out(held * each, y, rng)
 

@@ -46,6 +46,14 @@ class Algorithm(SGD):
         """The method's name in tables and figures."""
         return type(self).__name__
 
+    def _label_with(self, *switches: str) -> str:
+        """The name, and those of these settings that are not at their defaults."""
+        cls = type(self)
+        changed = [
+            f"{s}={getattr(self, s)}" for s in switches if getattr(self, s) != getattr(cls, s)
+        ]
+        return f"{cls.__name__} ({', '.join(changed)})" if changed else cls.__name__
+
     @property
     def band_alpha(self) -> float:
         """The α of the fairness band that this method is scored against."""

@@ -54,7 +54,7 @@ class Client:
         `settings` replace the method's own for this call. Calls in one round see the same
         batches unless they differ in `stream`.
         """
-        sgd = replace(self._sgd, **settings) if settings else self._sgd
+        sgd = self._with(settings)
         w = np.broadcast_to(w, (len(self.ids), w.shape[-1])).copy(order="C")
         moving, buffer, start = w[:, only], np.empty_like(w), only.indices(w.shape[1])[0]
 
@@ -82,7 +82,7 @@ class Client:
 
     def steps(self, stream: int = 0, **settings: Any) -> Iterator[tuple[Batch, Array]]:
         """Yield this round's batches, each with its step size (K, 1), for a loop of your own."""
-        sgd = replace(self._sgd, **settings) if settings else self._sgd
+        sgd = self._with(settings)
         counts = count_steps(sgd, self.sizes)
         if not counts.any():
             return
@@ -106,6 +106,11 @@ class Client:
         """Call `sample` with each client's own generator for this round, and stack the results."""
         rngs = (generator(self._seed, purpose, self.round, i) for i in self.ids)
         return self._put(np.stack([np.atleast_1d(sample(rng)) for rng in rngs]))
+
+    def _with(self, settings: dict[str, Any]) -> SGD:
+        if "epochs" in settings:
+            settings = {"local_steps": None} | settings
+        return replace(self._sgd, **settings) if settings else self._sgd
 
     def _fetch(self, rows: Array, weight: Array) -> Iterator[Batch]:
         weight = self._put(weight)

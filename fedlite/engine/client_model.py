@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from fedlite.backend import Array, get
 from fedlite.checks import FedliteError, check
-from fedlite.data.dataset import as_features
+from fedlite.data.dataset import as_features, class_numbers
 from fedlite.data.federation import Scaler
 from fedlite.engine.algorithm import Algorithm
 from fedlite.engine.messages import Message
@@ -22,6 +22,7 @@ class ClientModel:
 
     network: Network
     classes: Array
+    class_names: tuple[str, ...]
     _held: Message
     _algorithm: Algorithm
     _scaler: Scaler
@@ -36,11 +37,11 @@ class ClientModel:
         return self._held.submodel
 
     def predict(self, X: ArrayLike) -> Array:
-        """Each row's class number; `classes[...]` turns them into the data set's labels."""
-        return classify(self._algorithm, self.network, self._held, self._scaled(X))
+        """Each row's label."""
+        return self.classes[classify(self._algorithm, self.network, self._held, self._scaled(X))]
 
     def grad_cam(self, X: ArrayLike, y: ArrayLike | None = None, layer: int = -1) -> Array:
-        """Where in each image the evidence for class number y lies (by default, the prediction).
+        """Where in each image the evidence for the label y lies (by default, the prediction).
 
         The maps have the size of the convolution `layer`'s output. They come from an ordinary
         forward pass with `w`, whatever else the method adds when it predicts.
@@ -51,9 +52,7 @@ class ClientModel:
         check("layer", layer, int)
         if not -n_conv <= layer < n_conv:
             raise FedliteError(f"layer must be from {-n_conv} to {n_conv - 1}, not {layer}")
-        y = self.predict(X) if y is None else np.asarray(y)
-        if y.shape != (len(images),) or not np.isin(y, np.arange(len(self.classes))).all():
-            raise FedliteError(f"y must be a class number below {len(self.classes)} for each image")
+        y = class_numbers("y", self.predict(X) if y is None else y, len(images), self.classes)
         parts = self.network.chunks(len(y), images)
         maps = [grad_cam(self.network, self.w, images[p], y[p], layer % n_conv) for p in parts]
         return np.concatenate(maps)

@@ -37,7 +37,7 @@ class Closing:
     def scores(self, on: Where) -> Scores:
         check("on", on, Where)
         sim, federation = self.sim, self.sim.federation
-        X, y = getattr(sim, on)[0], getattr(federation, on).y
+        X, y = getattr(sim, on)[0], federation.numbers(getattr(federation, on).y)
         own, shared = getattr(federation, f"own_{on}"), None
         if sim.algorithm.has_global_model:
             shared = get(sim.network.predict(self.server.w, X)) == y
@@ -59,7 +59,7 @@ class Closing:
     def rewards(self, on: Where) -> Array:
         """The accuracy of each client's reward on the shared rows."""
         sim = self.sim
-        X, y = getattr(sim, on)[0], getattr(sim.federation, on).y
+        X, y = getattr(sim, on)[0], sim.federation.numbers(getattr(sim.federation, on).y)
         found = np.zeros(len(sim.everyone))
         for i, network, held, _ in self._holdings(sim.algorithm.reward, sim.everyone):
             found[i] = (classify(sim.algorithm, network, held, X) == y).mean()
@@ -69,8 +69,10 @@ class Closing:
         sim = self.sim
         sim.federation.check_client(i)
         _, network, held, _ = next(self._holdings(sim.algorithm.personal, [i]))
-        classes, scaler = sim.federation.classes, sim.federation.scaler
-        return ClientModel(network, classes, held._on_host(), sim.algorithm, scaler)
+        f = sim.federation
+        return ClientModel(
+            network, f.classes, f.class_names, held._on_host(), sim.algorithm, f.scaler
+        )
 
     def _holdings(
         self, hook: Hook, ids: Iterable[int]

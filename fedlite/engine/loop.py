@@ -1,6 +1,6 @@
 """The round loop."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -39,7 +39,7 @@ def rounds(
 
 def begin(sim: Simulation) -> State:
     """The state before round 1."""
-    c, sizes = contributions(sim), sim.federation.sizes
+    c, sizes = contributions(sim), sim.federation.sizes.copy()
     server = Server(
         *(sim.network, sim.w.copy(), sizes, c.validation if c else None),
         *(sim.rounds, sim.options.seed, sim.validation),
@@ -77,9 +77,7 @@ def play_round(state: State) -> State:
         exchanges.append(Exchange(client.ids, positions, message, reply))
         traces.append(client.trace)
 
-    algorithm.aggregate(server, Replies(exchanges, server.round))
-    if not get(np.dot(server.w, server.w)) < sim.network.limit**2:
-        raise FedliteError(f"the global model diverged in round {server.round}, in aggregate")
+    _aggregate(sim, server, Replies(exchanges, server.round, len(sim.everyone)))
     return replace(
         state,
         _server=server,
@@ -90,6 +88,18 @@ def play_round(state: State) -> State:
         bytes_down=state.bytes_down + sum(len(e.ids) * e.down.nbytes for e in exchanges),
         bytes_up=state.bytes_up + sum(len(e.ids) * e.up.nbytes for e in exchanges),
     )
+
+
+def _aggregate(sim: Simulation, server: Server, replies: Replies) -> None:
+    """Call the hook, and check what it leaves."""
+    hook: Callable[..., object] = sim.algorithm.aggregate
+    if hook(server, replies) is not None or np.shape(server.w) != sim.w.shape:
+        raise FedliteError(
+            f"aggregate must set server.w, of shape {sim.w.shape}, and return nothing"
+        )
+    server.w = server.w.astype(sim.w.dtype, copy=False)
+    if not get(np.dot(server.w, server.w)) < sim.network.limit**2:
+        raise FedliteError(f"the global model diverged in round {server.round}, in aggregate")
 
 
 def _draw_clients(sim: Simulation, round: int) -> Array:

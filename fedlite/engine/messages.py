@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fedlite.backend import Array, get, put_beside
+from fedlite.backend import Array, host_copy, put_beside
 from fedlite.checks import FedliteError
 from fedlite.nn.submodel import Submodel
 
@@ -40,7 +40,7 @@ class Message:
         return Message(self.submodel, **rows)
 
     def _on_host(self) -> "Message":
-        return Message(self.submodel, **{name: get(x) for name, x in self.arrays.items()})
+        return Message(self.submodel, **{name: host_copy(x) for name, x in self.arrays.items()})
 
     def __repr__(self) -> str:
         parts = [f"{name}: {np.shape(x)}" for name, x in self.arrays.items()]
@@ -62,6 +62,7 @@ class Replies:
 
     _exchanges: list[Exchange]
     _round: int
+    _n_clients: int
 
     def mean(self, name: str, weights: ArrayLike | None = None, unheld: Any = 0) -> Array:
         """Σ weight_i·x_i / Σ weight_i, with weights by client number, or equal ones.
@@ -69,18 +70,20 @@ class Replies:
         With submodels, each entry is the mean over the clients that held it. An entry that
         nobody held is taken from `unheld`, which must then be as long as the global model.
         """
-        first = self._exchanges[0]
-        x = getattr(first.up, name)
+        x = getattr(self._exchanges[0].up, name)
+        dtype = x.dtype if x.dtype.kind == "f" else np.dtype(float)
         partial = any(exchange.positions is not None for exchange in self._exchanges)
         if partial and np.ndim(unheld) != 1:
-            raise FedliteError("the mean of submodels needs unheld=, such as unheld=server.w")
-        total = np.zeros_like(x, shape=len(unheld) if partial else x.shape[-1])
+            if x.shape[-1] > 1:
+                raise FedliteError("the mean of submodels needs unheld=, such as unheld=server.w")
+            partial = False  # a number per client
+        total = np.zeros_like(x, dtype, shape=len(unheld) if partial else x.shape[-1])
         held = np.zeros_like(total) if partial else None
         for (ids, positions, _, up), share in zip(self._exchanges, self._shares(weights)):
-            where = slice(None) if positions is None else positions
+            where = positions if partial and positions is not None else slice(None)
             block = getattr(up, name)
             block = np.broadcast_to(block, (len(ids), block.shape[-1]))
-            total[where] += np.dot(put_beside(share.astype(x.dtype), x), block)
+            total[where] += np.dot(put_beside(share.astype(dtype), x), block)
             if held is not None:
                 held[where] += float(share.sum())
         if held is None:
@@ -98,6 +101,11 @@ class Replies:
 
     def _shares(self, weights: ArrayLike | None) -> list[Array]:
         ids = np.concatenate([exchange.ids for exchange in self._exchanges])
+        if weights is not None and np.shape(weights) != (self._n_clients,):
+            raise FedliteError(
+                f"the weights of a mean must be {self._n_clients} numbers, one for every client "
+                f"whether drawn or not, but their shape is {np.shape(weights)}"
+            )
         given = np.ones(len(ids)) if weights is None else np.asarray(weights, float)[ids]
         if not (given.min() >= 0 and 0 < given.sum() < np.inf):
             shown = dict(sorted(zip(ids.tolist(), given.tolist()))[:20])

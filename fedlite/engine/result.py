@@ -151,7 +151,7 @@ def run(
         personal_accuracy=_strict(scores.personal_accuracy),
         personal_accuracy_unweighted=_strict(scores.personal_accuracy_unweighted),
         client_accuracies=scores.client_accuracies,
-        client_sizes=federation.sizes,
+        client_sizes=federation.sizes.copy(),
         contributions=c.test if c else None,
         rewards=closing.rewards("test") if c else None,
         best_held=None if held is None or np.isnan(held).all() else held,

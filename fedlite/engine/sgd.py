@@ -28,7 +28,7 @@ class SGD(Settings):
     A client takes `epochs` passes over its rows in a round, or exactly `local_steps` steps if that
     is given. A `batch_size` of None is all its rows. With `replacement`, every row of every batch
     is drawn afresh, as convergence proofs assume. A schedule is a name or a function of t, the
-    rounds done so far with their fractions (an array), and T, the number of rounds.
+    rounds done so far with their fractions, and T, the number of rounds.
     """
 
     lr: NonNegative = 0.1
@@ -66,7 +66,8 @@ def batches(sgd: SGD, n: int, steps: int, rng: np.random.Generator) -> Array:
 
 def step_sizes(sgd: SGD, steps: Array, round: int, rounds: int) -> Array:
     """Step sizes, (most steps, clients). A client that has taken all its steps gets 0."""
-    schedule = sgd.schedule if callable(sgd.schedule) else SCHEDULES[sgd.schedule]
+    given = sgd.schedule
+    schedule = np.vectorize(given, [float]) if callable(given) else SCHEDULES[given]
     step = np.arange(steps.max())[:, None]
     lr = sgd.lr * schedule(round - 1 + np.minimum(step, steps - 1) / steps, rounds) * (step < steps)
     if not (lr >= 0).all():

@@ -144,24 +144,31 @@ class Simulation:
 
     def check_weights(self, client: Client, arrays: dict[str, Array]) -> None:
         """Stop at vectors of the wrong shape, and at ones that have blown up."""
-        n, norms = len(client.ids), []
+        n, size, sound = len(client.ids), client.model.size, []
         for name, x in arrays.items():
-            if np.ndim(x) != 1 and (np.ndim(x) != 2 or len(x) != n):
+            shape = np.shape(x)
+            shared = len(shape) == 1 and (shape[0] != n or shape[0] == size)
+            if not shared and (len(shape) != 2 or shape[0] != n):
                 raise FedliteError(
-                    f"{name} has the shape {np.shape(x)}, but a block of K = {n} clients needs "
-                    "(K, P) for vectors, (K, 1) for numbers, or (P,) for a vector that they share"
+                    f"{name} has the shape {shape}, but a block of K = {n} clients needs (K, P) "
+                    "for vectors, and (K, 1) for numbers: add [:, None]"
                 )
             if x.dtype.kind == "f":
-                norms.append(np.broadcast_to((x[..., None, :] @ x[..., None]).ravel(), (n,)))
-        if norms and not (sound := (get(np.stack(norms)) < self.network.limit**2).all(0)).all():
+                limit = self.network.limit**2 if shape[-1] == size else np.inf
+                sound.append(
+                    np.broadcast_to((x[..., None, :] @ x[..., None]).ravel() < limit, (n,))
+                )
+        if sound and not (fine := get(np.stack(sound)).all(axis=0)).all():
             raise FedliteError(
                 f"training diverged in round {min(client.round, self.rounds)} on client "
-                f"{client.ids[~sound].min()}: lower the step size (lr is {self.sgd.lr}) or set clip"
+                f"{client.ids[~fine].min()}: lower the step size or any penalty, or set clip"
             )
 
     def _load(self, rows: Rows) -> tuple[Array, Array]:
         X = self.federation.scaler(rows.X, self.options.dtype)
-        return put(X, self.options.device), put(rows.y, self.options.device)
+        return put(X, self.options.device), put(
+            self.federation.numbers(rows.y), self.options.device
+        )
 
     def _vector(self, name: str, x: Any) -> Array:
         if np.isscalar(x):

@@ -5,7 +5,9 @@ from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
-from fedlite.backend import Array, get
+import numpy as np
+
+from fedlite.backend import Array, host_copy
 from fedlite.checks import FedliteError
 from fedlite.engine.client_model import ClientModel
 from fedlite.engine.contributions import Contributions
@@ -17,7 +19,7 @@ from fedlite.engine.simulation import Memory, Simulation
 
 @dataclass(frozen=True, eq=False, repr=False)
 class State:
-    """What `rounds` yields. Later rounds leave it as it is. It gives host arrays."""
+    """What `rounds` yields. Later rounds leave it as it is. It gives host copies."""
 
     _sim: Simulation
     _server: Server
@@ -36,25 +38,27 @@ class State:
     @property
     def w(self) -> Array:
         """The global model."""
-        return get(self._server.w)
+        return host_copy(self._server.w)
 
     @property
     def drawn(self) -> Array:
         """The clients that took part in this round."""
-        return self._server.drawn
+        return self._server.drawn.copy()
 
     @property
     def trace(self) -> SimpleNamespace:
         """What the server worked out in this round, such as FedRAC's ladder."""
         return _on_host(vars(self._server.trace))
 
+    @property
+    def closing_trace(self) -> SimpleNamespace:
+        """The same for the closing call, which would hand out the final models."""
+        return _on_host(vars(self._closing.server.trace))
+
     def client_trace(self, client: int) -> SimpleNamespace:
         """What a client worked out in this round, such as PSE's gates."""
         block, k = self._find(client)
-        trace = vars(self._traces[block])
-        return _on_host(
-            {name: [a[k] for a in x] if isinstance(x, list) else x[k] for name, x in trace.items()}
-        )
+        return _on_host({name: _row(x, k) for name, x in vars(self._traces[block]).items()})
 
     def client_state(self, client: int) -> SimpleNamespace:
         """What a client keeps between rounds."""
@@ -90,5 +94,12 @@ class State:
         return f"State({self._sim.algorithm.label}, round {self.round} of {self._sim.rounds})"
 
 
+def _row(x: Any, k: int) -> Any:
+    """Client k's part of a traced value: a list is one array per layer, and a number is shared."""
+    if isinstance(x, list):
+        return [_row(item, k) for item in x]
+    return x if np.isscalar(x) else x[k]
+
+
 def _on_host(values: dict[str, Any]) -> SimpleNamespace:
-    return SimpleNamespace(**{name: get(x) for name, x in values.items()})
+    return SimpleNamespace(**host_copy(values))

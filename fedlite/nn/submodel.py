@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fedlite.backend import Array, put_beside, read_only
-from fedlite.checks import FedliteError
+from fedlite.checks import FedliteError, check_instance
 from fedlite.nn.network import Network
 
 
@@ -41,13 +41,15 @@ class Submodel:
 
     def positions(self, network: Network) -> Array:
         """Where this submodel's weights lie in the network's vector."""
+        check_instance("network", network, Network, "fl.MLP().build(row_shape, n_classes)")
         self.check_fits(network.widths)
         return network.positions(self.units)
 
     def mask(self, network: Network) -> Array:
         """A vector as long as the network's, True at this submodel's weights."""
+        positions = self.positions(network)
         mask = np.zeros(network.size, bool)
-        mask[self.positions(network)] = True
+        mask[positions] = True
         return mask
 
     def extract(self, network: Network, w: Array) -> tuple[Network, Array]:

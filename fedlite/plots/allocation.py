@@ -15,6 +15,7 @@ from fedlite.plots.canvas import BLUE, GRAY, ORANGE, Figure, canvas, whole_numbe
 def submodel(part: Submodel, widths: Sequence[int]) -> Figure:
     """The units that one submodel keeps, out of hidden layers of these widths."""
     check_instance("part", part, Submodel, "fl.Submodel([[0, 2], [1]])")
+    check_instance("widths", widths, Sequence, "(64, 64)")
     part.check_fits(widths)
     figure, axes = canvas(len(widths), 1, (8, 0.5 + 0.6 * len(widths)))
     for layer, (ax,) in enumerate(axes):
@@ -23,9 +24,12 @@ def submodel(part: Submodel, widths: Sequence[int]) -> Figure:
     return figure
 
 
-def ladder(state: State) -> Figure:
-    """Each rung's accuracy in one round, with the clients' targets and the rungs they got."""
-    trace = _trace(state)
+def ladder(state: State, closing: bool = False) -> Figure:
+    """Each rung's accuracy in one round, with the clients' targets and the rungs they got.
+
+    With `closing`, it is the allocation after that round, which decides the rewards.
+    """
+    trace = _trace(state, closing)
     figure, ((ax,),) = canvas(size=(7, 4.5))
     rung, target, got = trace.rungs + 1, 100 * trace.targets, 100 * trace.accuracies[trace.rungs]
     ax.plot(
@@ -39,15 +43,15 @@ def ladder(state: State) -> Figure:
         text = "\n".join(map(str, ids)) if len(ids) <= 10 else f"({len(ids)})"
         style = {"textcoords": "offset points", "ha": "center", "va": "top", "fontsize": 8}
         ax.annotate(text, (k, min(got[ids[0]], target[ids].min())), (0, -7), color=BLUE, **style)
-    ax.set(xlabel="rung", ylabel="accuracy on V (%)", title=f"The ladder in round {state.round}")
+    ax.set(xlabel="rung", ylabel="accuracy on V (%)", title=f"The ladder {_when(state, closing)}")
     ax.legend(frameon=False, loc="lower right")
     whole_numbers(ax.xaxis)
     return figure
 
 
-def submodels(state: State) -> Figure:
+def submodels(state: State, closing: bool = False) -> Figure:
     """One round, layer by layer: the ranking, who holds which unit, and the counts afterwards."""
-    trace = _trace(state)
+    trace = _trace(state, closing)
     ids = sorted(trace.submodels, key=lambda i: trace.contributions[i], reverse=True)
     size = (1 + 4.5 * len(trace.counts), 6)
     figure, axes = canvas(3, len(trace.counts), size, sharex="col", height_ratios=(1, 3, 1))
@@ -63,12 +67,13 @@ def submodels(state: State) -> Figure:
             xlabel="unit", ylabel="times held\nso far", ylim=(count.min() - 1, count.max() + 1)
         )
         whole_numbers(top.yaxis, bottom.yaxis)
-    figure.suptitle(f"Who holds which unit in round {state.round}")
+    figure.suptitle(f"Who holds which unit {_when(state, closing)}")
     return figure
 
 
 def rolling(states: Iterable[State], client: int) -> Figure:
     """The units that one client holds, round after round. Pass what `rounds` yields."""
+    check_instance("states", states, Iterable, "fl.rounds(...) returns")
     held = {}
     for state in states:
         trace = _trace(state)
@@ -88,11 +93,16 @@ def rolling(states: Iterable[State], client: int) -> Figure:
     return figure
 
 
-def _trace(state: State) -> SimpleNamespace:
+def _when(state: State, closing: bool) -> str:
+    return f"{'at the close, after' if closing else 'in'} round {state.round}"
+
+
+def _trace(state: State, closing: bool = False) -> SimpleNamespace:
     check_instance("state", state, State, "result.state(10) returns")
-    if not hasattr(state.trace, "ladder"):
+    trace = state.closing_trace if closing else state.trace
+    if not hasattr(trace, "ladder"):
         raise FedliteError(f"{state} has no ladder to draw: that takes a run of FedRAC")
-    return state.trace
+    return trace
 
 
 def _grid(ax: Any, rows: list[Any], labels: Sequence[Any]) -> None:

@@ -17,7 +17,7 @@ def split(federation: Federation) -> Figure:
     colors = colormaps["tab10"] if n_classes <= 10 else colormaps["turbo"].resampled(n_classes)
     edges = np.arange(federation.n_clients + 1) - 0.5
     for c, top in enumerate(counts.cumsum(axis=0)):
-        label = str(federation.classes[c])
+        label = str((federation.class_names or federation.classes)[c])
         ax.stairs(top, edges, baseline=top - counts[c], fill=True, color=colors(c), label=label)
     if federation.n_clients <= 50:
         ax.vlines(edges, 0, federation.sizes.max(), color="white", linewidth=2)

@@ -55,8 +55,9 @@ def grad_cam(
     models: Mapping[str, ClientModel], X: ArrayLike, y: ArrayLike | None = None, layer: int = -1
 ) -> Figure:
     """A row of images, and under it each named model's Grad-CAM maps with its predictions."""
-    for model in models.values() if isinstance(models, Mapping) and models else [None]:
-        check_instance("models", model, ClientModel, "{'PSE': result.client_model(0)}")
+    check_instance("models", models, Mapping, "{'PSE': result.client_model(0)}")
+    for model in models.values():
+        check_instance("each model", model, ClientModel, "result.client_model(0)")
     X = as_features("X", X)
     if len(X) > 20:
         raise FedliteError(f"X has {len(X)} images, but a figure has room for 20: pass X[:8]")
@@ -68,13 +69,14 @@ def grad_cam(
         ax.imshow(image, cmap="gray", vmin=0, vmax=1)
     for row, (name, model), heats in zip(axes[1:], models.items(), maps):
         row[0].set_ylabel(name)
+        names = dict(zip(model.classes, model.class_names))
         extent = map_extent(model.network, layer, heats.shape[1:])
-        for ax, image, heat, guess in zip(row, images, heats, model.classes[model.predict(X)]):
+        for ax, image, heat, guess in zip(row, images, heats, model.predict(X)):
             ax.imshow(image.mean(axis=2) if image.ndim == 3 else image, cmap="gray", vmin=0, vmax=1)
             style = {"cmap": "inferno", "alpha": 0.7, "interpolation": "bilinear", "vmin": 0}
             ax.imshow(heat / (heat.max() or 1), extent=extent, vmax=1, **style)
             ax.set(xlim=(-0.5, X.shape[3] - 0.5), ylim=(X.shape[2] - 0.5, -0.5))
-            ax.set_title(str(guess), fontsize=8, pad=2)
+            ax.set_title(str(names.get(guess, guess)), fontsize=8, pad=2)
     for ax in axes.flat:
         ax.set(xticks=[], yticks=[])
         ax.spines[:].set_visible(False)

@@ -102,6 +102,7 @@ def test_bad_shifts(digits):
         ((np.zeros((2, 28, 28, 3)), [0, 1]), "channels last"),
         (([[1], [2]], [0, 1, 1]), "one label for each of 2 rows"),
         (([[1], [2]], ["a", np.nan]), "y has nan at row 1"),
+        (([[1], [2]], ["a", " "]), "y has ' ' at row 1"),
         (([[1], [2]], [0.5, 1]), "y has 0.5 at row 0"),
         (([[1], [2]], [1, 1]), "at least 2 classes"),
         (([[1], [2]], [0, 1], [[1]], [7]), "y_test has 7 at row 0"),
@@ -112,3 +113,25 @@ def test_bad_shifts(digits):
 def test_bad_arrays(arguments, message):
     with pytest.raises(fl.FedliteError, match=message):
         fl.Dataset(*arguments)
+
+
+def test_an_uneven_cap_favours_no_class(digits):
+    f = fl.partition(digits, fl.ClassesPerClient(4), 200, rows_per_client=2)
+    assert f.class_counts.sum(axis=0).min() >= 25  # 40 on average
+
+
+def test_a_rare_class_that_shrinks_the_data_is_pointed_out():
+    data = fl.Dataset(np.zeros((1010, 1)), np.repeat([0, 1, 2], [500, 500, 10]))
+    with pytest.warns(UserWarning) as caught:
+        fl.partition(data, fl.ClassesPerClient(2), 6)
+    assert "most rows are unused" in str(caught[0].message)
+    assert "4 of 6 clients are scored on under 10" in str(caught[1].message)
+
+
+def test_labels_stay_as_they_were_given(digits):
+    words = np.array(list("abcdefghij"))
+    for labels in words, np.arange(5, 15):
+        f, plain = fl.partition(fl.Dataset(digits.X, labels[digits.y])), fl.partition(digits)
+        a, b = (fl.run(fl.FedAvg(), fl.Linear(), x, rounds=1).client_model(0) for x in (f, plain))
+        assert_array_equal(f.test.y, labels[plain.test.y])
+        assert_array_equal(a.predict(f.test.X), labels[b.predict(f.test.X)])

@@ -42,7 +42,7 @@ def test_download_then_cache(host):
         file.unlink()
     data = fl.load("fashion-mnist")
     assert_array_equal(data.y_test, LABELS[:5])
-    assert data.classes[9] == "Ankle boot"
+    assert data.class_names[9] == "Ankle boot"
 
 
 def test_a_wrong_download_is_not_kept(host, tmp_path):
@@ -84,7 +84,7 @@ def test_the_real_fashion_mnist():
 def test_npz(tmp_path):
     path = tmp_path / "mes données.npz"
     np.savez(path, X=IMAGES, y=np.array(["b", "a"] * 10))
-    assert fl.load(path).y[:2].tolist() == [1, 0]
+    assert fl.load(path).y[:2].tolist() == ["b", "a"]
     np.savez(path, data=IMAGES)
     with pytest.raises(fl.FedliteError, match=r"named X and y, but it holds \['data'\]"):
         fl.load(path)

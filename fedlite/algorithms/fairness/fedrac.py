@@ -55,8 +55,7 @@ class FedRAC(Algorithm):
 
     @property
     def label(self) -> str:
-        changes = [s for s in (self.reputation, self.allocation) if s not in ("paper", "rolling")]
-        return f"{super().label} ({', '.join(changes)})" if changes else super().label
+        return self._label_with("reputation", "allocation")
 
     @property
     def band_alpha(self) -> float:

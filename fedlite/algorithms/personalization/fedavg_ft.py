@@ -37,5 +37,5 @@ class FedAvgFT(FedAvg):
     def personal(self, client: Client, message: Message) -> Message:
         only = client.model.head if self.scope == "head" else slice(None)
         lr = self.lr if self.ft_lr is None else self.ft_lr
-        w = client.train(message.w, only=only, lr=lr, epochs=self.ft_epochs, local_steps=None)
+        w = client.train(message.w, only=only, lr=lr, epochs=self.ft_epochs)
         return Message(w=w)

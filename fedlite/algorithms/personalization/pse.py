@@ -58,6 +58,10 @@ class PSE(Algorithm):
 
     default_rounds: ClassVar[int] = 40
 
+    @property
+    def label(self) -> str:
+        return self._label_with("gate", "attention", "global_branch", "start", "test_rule")
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.test_rule == "global" and not self.global_branch:
@@ -94,7 +98,8 @@ class PSE(Algorithm):
             features = np.take_along_axis(v, batch.rows[..., None], axis=1)
             return self._task_gradient(model, w, features, batch) + pull * (w - shared)
 
-        own = client.train(own, grad, lr=self.personal_lr, epochs=self.personal_epochs)
+        work: dict[str, Any] = {"epochs": self.personal_epochs, "local_steps": self.local_steps}
+        own = client.train(own, grad, lr=self.personal_lr, **work)
         return Message(w=own, shared=shared)
 
     def _task_gradient(self, model: Network, w: Array, v: Array, batch: Batch) -> Array:

@@ -1,0 +1,76 @@
+"""Slips that are easy to make in a method of one's own."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from helpers import play
+from numpy.testing import assert_allclose, assert_array_equal
+
+import fedlite as fl
+
+MODEL = fl.MLP((8,))
+
+
+def method(**hooks):
+    return type("Mine", (fl.FedAvg,), hooks)()
+
+
+def test_means_of_whole_numbers_and_of_one_number_per_submodel(ragged):
+    def aggregate(self, server, replies):
+        server.trace.n = replies.mean("n")
+
+    mine = method(
+        assign=lambda self, server: fl.Message(fl.Submodel([[0, 1]]), w=server.w),
+        local=lambda self, client, message: fl.Message(n=client.sizes[:, None]),
+        aggregate=aggregate,
+    )
+    assert_allclose(play(mine, MODEL, ragged, rounds=1)[0].trace.n, [40])
+
+
+def test_the_global_model_keeps_its_dtype(ragged):
+    def aggregate(self, server, replies):
+        server.w = np.average(replies.stack("w"), axis=0, weights=server.sizes[server.drawn])
+
+    a, b = (
+        play(m, MODEL, ragged, rounds=2, dtype="float32")[-1]
+        for m in (method(aggregate=aggregate), fl.FedAvg())
+    )
+    assert a.w.dtype == "float32" and a.bytes_down == b.bytes_down
+    assert_allclose(a.w, b.w, atol=1e-6)
+
+
+@pytest.mark.parametrize("block_size", [1, None])
+@pytest.mark.parametrize(
+    "hooks, message",
+    [
+        ({"local": lambda s, c, m: fl.Message(n=c.sizes)}, r"add \[:, None\]"),
+        ({"local": lambda s, c, m: c.train(m.w)}, "what local returns"),
+        ({"aggregate": lambda s, server, r: r.mean("w")}, "must set server.w"),
+        ({"aggregate": lambda s, server, r: r.mean("w", [1, 2])}, "must be 5 numbers"),
+        ({"assign": lambda s, server: [fl.Message()]}, "one per drawn client"),
+    ],
+)
+def test_a_slip_in_a_hook_is_named(ragged, hooks, message, block_size):
+    with pytest.raises(fl.FedliteError, match=message):
+        play(method(**hooks), MODEL, ragged, rounds=1, block_size=block_size)
+
+
+def test_a_setting_that_python_would_ignore_is_refused():
+    class Undecorated(fl.FedAvg):
+        mu: float = 0.1
+
+    @dataclass(frozen=True, kw_only=True)
+    class Untyped(fl.FedAvg):
+        lr = 0.0
+
+    for cls in Undecorated, Untyped:
+        with pytest.raises(fl.FedliteError, match="needs a type, .* needs @dataclass"):
+            cls()
+
+
+def test_looking_at_a_state_cannot_change_the_run(ragged):
+    for state in fl.rounds(fl.FedRAC(), MODEL, ragged, rounds=3, dtype="float64"):
+        state.w[:] = 0
+        state.trace.counts[0].sort()
+    assert_array_equal(state.w, play(fl.FedRAC(), MODEL, ragged, rounds=3)[-1].w)
