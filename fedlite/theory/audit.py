@@ -50,10 +50,7 @@ class Row(NamedTuple):
 
 
 def audit() -> Iterator[Row]:
-    quadratics = [
-        Quadratic.random(3, condition=k, sizes=[1, 2, 3], seed=seed)
-        for seed, k in enumerate([1, 2, 10, 100] * 3)
-    ]
+    quadratics = _quadratics()
     problems: list[Problem] = [*quadratics, *(RidgeLogistic.random(3, seed=s) for s in range(4))]
     yield from _fedrac_fairness(problems)
     yield from _fedrac_assumptions(problems[::3])
@@ -126,16 +123,7 @@ def _fedrac_convergence(quadratics: list[Quadratic]) -> Iterator[Row]:
         yield Row(f"FedRAC Theorem 2, {letter}: {case.name}", FALSE, [case.run()])
     runs: list[Evidence] = [_theorem2(_tight(2)), *(_theorem2(p, None, 2) for p in quadratics[:2])]
     yield Row("  without masks", HOLDS, runs, rate=-1)
-
-    # In many dimensions one noisy run is close to its expectation.
-    wide, t = _tight(150), np.arange(1, 2002)
-    steps = bounds.fedrac_steps(wide)
-    gaps = [
-        np.mean([wide.loss(x) for x in xs])
-        for xs in zip(*(train(wide, steps, 2000, seed=s) for s in range(2)))
-    ]
-    sampled = Comparison(gaps, bounds.fedrac_theorem2(wide, t), t, steps.offset)
-    yield Row("  without masks, in the engine", HOLDS, [sampled], rate=-1)
+    yield _sampled_row()
 
     runs = []
     for diagonal in False, True:
@@ -149,9 +137,23 @@ def _fedrac_convergence(quadratics: list[Quadratic]) -> Iterator[Row]:
             Comparison(actual, masked.bound(problem, (1, 2, 3), run.t), run.t, steps.offset)
         )
     yield Row("  with masks, to their own limit", HOLDS, runs, rate=-1)
+    yield _engine_row(quadratics)
+
+
+def _sampled_row() -> Row:
+    """In many dimensions, a few noisy runs are already close to their expectation."""
+    wide, t = _tight(150), np.arange(1, 2002)
+    steps = bounds.fedrac_steps(wide)
+    paths = [train(wide, steps, 2000, seed=seed) for seed in range(2)]
+    gaps = np.apply_along_axis(wide.loss, 2, paths).mean(axis=0)
+    sampled = Comparison(gaps, bounds.fedrac_theorem2(wide, t), t, steps.offset)
+    return Row("  without masks, in the engine", HOLDS, [sampled], rate=-1)
+
+
+def _engine_row(quadratics: list[Quadratic]) -> Row:
     methods = FedAvg(), Rolling(widths=(1, 2, 3))
     errors: list[Evidence] = [_engine_error(p, m) for p in quadratics[:4] for m in methods]
-    yield Row("The engine follows the exact mean", HOLDS, errors)
+    return Row("The engine follows the exact mean", HOLDS, errors)
 
 
 def _pse(problems: list[Problem], quadratics: list[Quadratic]) -> Iterator[Row]:
@@ -169,6 +171,11 @@ def _pse(problems: list[Problem], quadratics: list[Quadratic]) -> Iterator[Row]:
     lone, R = Quadratic.random(1, noise=0), np.unique(np.geomspace(1, 300, 20).astype(int))
     actual, promised = zip(*(_pse_theorem2(lone, n, 0, False) for n in R.tolist()))
     yield Row("  for a lone client, no noise", HOLDS, [Comparison(actual, promised, R)], rate=-1)
+
+
+def _quadratics() -> list[Quadratic]:
+    conditions = enumerate([1, 2, 10, 100] * 3)
+    return [Quadratic.random(3, condition=k, sizes=[1, 2, 3], seed=seed) for seed, k in conditions]
 
 
 def _tight(dim: int, first: float = 0) -> Quadratic:

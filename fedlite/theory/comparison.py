@@ -78,7 +78,8 @@ class Comparison:
             )
             ax.loglog(self.t, self.bound, color=RED, linestyle="--", label="promised at most")
             if not self.holds:
-                ax.axvline(self.first_failure, color="gray", linewidth=0.8, label="first failure")
+                first = self._kept.argmin()
+                ax.plot(self.t[first], self.actual[first], "kx", label="first failure")
             ax.set(xlabel="t")
             ax.legend(frameon=False)
         ax.set_title(title, fontsize=10)
