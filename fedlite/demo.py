@@ -23,7 +23,7 @@ def _fairness(digits: Dataset) -> dict[str, Figure]:
     federation = fl.partition(digits, fl.PowerLaw(), n_clients=10)
     results = [
         fl.run(method, fl.MLP(), federation, fairness=True, eval_every=0)
-        for method in (fl.FedAvg(lr=fl.FedRAC.lr), fl.FedRAC(), fl.FedRAC(reputation="calibrated"))
+        for method in (fl.FedAvg(), fl.FedRAC(), fl.FedRAC(reputation="calibrated"))
     ]
     rows = [
         (r.method, number(r.fairness, ".1f"), number(r.rate, ".2f"), number(r.max_accuracy))

@@ -83,7 +83,7 @@ def test_rungs_on_a_ladder_that_dips():
 def test_equal_contributions_give_uniform_fedavg(ragged):
     a, b = (
         play(method, MODEL, ragged, rounds=3, contributions=[0.3] * 5)[-1].w
-        for method in (fl.FedRAC(lr=0.1), fl.FedAvg(weighting="uniform"))
+        for method in (fl.FedRAC(), fl.FedAvg(weighting="uniform"))
     )
     assert_allclose(a, b, atol=1e-14)
 

@@ -114,7 +114,7 @@ def test_contributions_are_local_with_the_whole_budget(ragged):
     alone = fl.run(fl.Local(), MODEL, ragged, **options)
     assert_array_equal(alone.contributions, alone.rewards)
     assert alone.best_held is None and alone.rate == 0 and "no gain" in str(alone)
-    partial = fl.run(fl.FedRAC(lr=0.1), MODEL, ragged, participation=0.2, **options)
+    partial = fl.run(fl.FedRAC(), MODEL, ragged, participation=0.2, **options)
     assert_array_equal(partial.contributions, alone.contributions)
     X, y, _ = ragged.validation  # the method itself sees them on V
     on_v = [(alone.client_model(i).predict(X) == y).mean() for i in range(5)]

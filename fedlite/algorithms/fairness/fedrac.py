@@ -41,7 +41,6 @@ class FedRAC(Algorithm):
     True
     """
 
-    lr: NonNegative = 0.2
     reputation: Literal["paper", "calibrated", "fixed"] = "paper"
     allocation: Literal["rolling", "random"] = "rolling"
     beta: NonNegative = 10.0
