@@ -9,6 +9,7 @@ import numpy as np
 from fedlite.backend import Array
 from fedlite.checks import Count, FedliteError, Fraction, NonNegative
 from fedlite.engine import Algorithm, Message, Replies, Server
+from fedlite.metrics import upper_bounds
 from fedlite.nn.submodel import Submodel
 
 
@@ -26,8 +27,9 @@ class FedRAC(Algorithm):
         calibrated  r_i = max(c_i, A·((1 − α/2)·c_i/max c + α/2))     the nearest rung
 
     λ is `warmup_lam` for the share `warmup` of the rounds, and then `lam`. The calibrated rule is
-    ours, not the paper's: it aims inside the α band, and needs no β or λ. The ablation "without
-    allocation" is `allocation="random"`. Each weight becomes the plain mean over its holders.
+    ours, not the paper's: it needs no β or λ, and leaves the α band only if no rung is inside it.
+    The ablation "without allocation" is `allocation="random"`. Each weight becomes the plain mean
+    over its holders.
 
     Wang, Fu, Du, Yuan, Liu, Liao, Wang and Wang, "FedRAC: Rolling Submodel Allocation for
     Collaborative Fairness in Federated Learning", CVPR 2026. The formulas follow what the authors'
@@ -117,12 +119,14 @@ class FedRAC(Algorithm):
     def _rungs(self, c: Array, accuracies: Array, targets: Array) -> Array:
         """Each client's rung, from 0. It never falls as c rises, and the top client gets all."""
         rungs, rung = np.zeros(len(c), int), 0
+        upper = upper_bounds(c, np.full_like(c, accuracies[-1]), self.alpha)
         for i in np.argsort(c, kind="stable"):
-            gap = accuracies[rung:] - targets[i]
+            a = accuracies[rung:]
             if self.reputation == "calibrated":
-                rung += int(np.abs(gap).argmin())
+                outside = (a <= c[i]) | (a > upper[i])
+                rung += int((np.abs(a - targets[i]) + outside).argmin())
             else:
-                rung += int(np.flatnonzero(gap <= 0).max(initial=0))
+                rung += int(np.flatnonzero(a <= targets[i]).max(initial=0))
             rungs[i] = rung
         return np.where(c == c.max(), len(accuracies) - 1, rungs)
 
