@@ -5,6 +5,7 @@ import os
 import zipfile
 import zlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -35,17 +36,22 @@ FASHION_CLASSES = (
 )
 
 
-def load(source: str | os.PathLike[str]) -> Dataset:
+def load(source: Any, *, label: str | None = None, client_column: str | None = None) -> Dataset:
     """Load "digits", "fashion-mnist", or an .npz file with X and y (and X_test and y_test).
 
     >>> load("digits")
     Dataset(digits: 1797 rows of shape (1, 8, 8), 10 classes)
     """
+    is_path = isinstance(source, str | os.PathLike)
+    if not is_path or Path(source).suffix.lower() in (".csv", ".tsv", ".txt"):
+        from fedlite.data.table import read_table
+
+        return read_table(source, label, client_column)
     named = {"digits": _digits, "fashion-mnist": _fashion_mnist}
     if isinstance(source, str) and source in named:
         return named[source]()
     if str(source).lower().endswith(".npz"):
-        return _npz(Path(source).expanduser())
+        return _npz(Path(source).expanduser(), label or "y", client_column)
     raise unknown("data set", str(source)[:200], [*named, "the path of an .npz file"])
 
 
@@ -76,15 +82,20 @@ def _idx(path: Path) -> Array:
         raise FedliteError(f"cannot read {path}: {error}") from error
 
 
-def _npz(path: Path) -> Dataset:
+def _npz(path: Path, label: str, client_column: str | None) -> Dataset:
+    needed = ["X", label, *([client_column] if client_column else [])]
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as stored:
             names = stored.files
-            arrays = {
-                name: stored[name] for name in ("X", "y", "X_test", "y_test") if name in names
-            }
+            arrays = {n: stored[n] for n in (*needed, "X_test", f"{label}_test") if n in names}
     except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
         raise FedliteError(f"cannot read {path}: {error}") from error
-    if not {"X", "y"} <= arrays.keys():
-        raise FedliteError(f"{path} must hold arrays named X and y, but it holds {names}")
-    return Dataset(**arrays, class_names=None, name=path.stem)
+    if not set(needed) <= arrays.keys():
+        raise FedliteError(
+            f"{path} must hold arrays named {' and '.join(needed)}, but it holds {names}"
+        )
+    extra: dict[str, Any] = {}
+    if client_column:
+        extra["groups"] = {client_column: arrays[client_column]}
+    test = arrays.get("X_test"), arrays.get(f"{label}_test")
+    return Dataset(arrays["X"], arrays[label], *test, name=path.stem, **extra)
