@@ -17,6 +17,7 @@ SPLITS: dict[str, Any] = {
     "dir:A": splits.Dirichlet,
     "mix:A": splits.DirichletMix,
     "classes:K": splits.ClassesPerClient,
+    "column:NAME": splits.ByColumn,
 }
 MODELS = ("linear", "mlp", "mlp:200,200", "cnn", "cnn:8,16")
 
@@ -53,9 +54,15 @@ def parse_model(text: str) -> Model:
 
 
 def parse_split(text: str) -> splits.Split:
-    name, colon, argument = text.lower().partition(":")
+    """
+    >>> parse_split("column:Site")
+    ByColumn(name='Site')
+    """
+    name, colon, argument = text.partition(":")
     for pattern, split in SPLITS.items():
-        if pattern.partition(":")[:2] == (name, colon):
+        if pattern.partition(":")[:2] == (name.lower(), colon):
+            if split is splits.ByColumn:
+                return split(argument)
             return split(_value(argument)) if colon else split()
     raise unknown("split", text, SPLITS)
 

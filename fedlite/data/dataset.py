@@ -1,13 +1,15 @@
 """Labelled rows, checked once so that no later step meets a surprise."""
 
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Mapping, Sequence
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fedlite.backend import Array
-from fedlite.checks import FedliteError
+from fedlite.checks import FedliteError, check_instance
 
 
 class Dataset:
@@ -15,7 +17,8 @@ class Dataset:
 
     X is a table (rows, features) or images, (rows, height, width) or (rows, channels, height,
     width). Labels are whole numbers or text. `classes` lists them, sorted, and `class_names` may
-    say what figures should call each.
+    say what figures should call each. `groups` are named columns that say whose each row of X is,
+    for `ByColumn`. `encoding` records how X was made from a table's columns, if it was.
 
     >>> Dataset([[0.1, 2], [0.3, 1], [0.2, 5]], ["cat", "dog", "cat"]).classes.tolist()
     ['cat', 'dog']
@@ -30,6 +33,8 @@ class Dataset:
         *,
         class_names: Sequence[str] | None = None,
         name: str = "arrays",
+        groups: Mapping[str, ArrayLike] | None = None,
+        encoding: dict[str, Any] | None = None,
     ) -> None:
         if (X_test is None) != (y_test is None):
             raise FedliteError("give both X_test and y_test, or neither")
@@ -41,6 +46,13 @@ class Dataset:
         self.class_names = tuple(map(str, self.classes if class_names is None else class_names))
         if len(self.class_names) != len(self.classes):
             raise FedliteError(f"class_names must name each of the {len(self.classes)} classes")
+        groups = {} if groups is None else groups
+        check_instance("groups", groups, Mapping, "{'site': sites}")
+        self.groups = {
+            str(key): _as_labels(f"groups[{key!r}]", column, len(self.X), "client")
+            for key, column in groups.items()
+        }
+        self.encoding = encoding
         self.X_test: Array | None = None
         self.y_test: Array | None = None
         if X_test is not None and y_test is not None:
@@ -55,6 +67,15 @@ class Dataset:
             f"Dataset({self.name}: {len(self.y)} rows{test} of shape {self.X.shape[1:]}, "
             f"{len(self.classes)} classes)"
         )
+
+
+def plain_name(name: str) -> str:
+    """A column's name without what people vary: letter case, and spaces or underscores.
+
+    >>> plain_name(" Blood  Type") == plain_name("blood_type")
+    True
+    """
+    return " ".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").split())
 
 
 def as_features(name: str, X: ArrayLike, row_shape: tuple[int, ...] | None = None) -> Array:
@@ -101,7 +122,7 @@ def _place(where: Sequence[int | np.integer]) -> str:
     return f"row {row}, {column} (counting from 0)"
 
 
-def _as_labels(name: str, y: ArrayLike, n_rows: int) -> Array:
+def _as_labels(name: str, y: ArrayLike, n_rows: int, what: str = "class") -> Array:
     # As objects, so that NumPy does not turn a NaN among text into the text "nan".
     given = y if isinstance(y, np.ndarray) else np.asarray(y, dtype=object)
     if given.shape not in ((n_rows,), (n_rows, 1)):
@@ -114,7 +135,7 @@ def _as_labels(name: str, y: ArrayLike, n_rows: int) -> Array:
         if not (whole or isinstance(label, str | bytes) and label.strip()):
             raise FedliteError(
                 f"{name} has {label!r} at row {row} (counting from 0): "
-                "a label is a whole number or text that names a class"
+                f"a label is a whole number or text that names a {what}"
             )
     return np.array(labels)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -66,6 +66,8 @@ class Federation:
     scaler: Scaler = Scaler()
     class_names: tuple[str, ...] = ()
     modalities: tuple[str, ...] = ()  # each client's, under a shift
+    client_names: tuple[str, ...] = ()  # each client's value in the column, under `ByColumn`
+    encoding: dict[str, Any] | None = None  # how a table's columns became features
 
     @property
     def n_clients(self) -> int:

@@ -12,7 +12,7 @@ from fedlite.checks import Count, FedliteError, Natural, check, check_instance, 
 from fedlite.data.dataset import Dataset
 from fedlite.data.federation import Federation, Rows, Scaler
 from fedlite.data.shifts import SHIFTS, render
-from fedlite.data.splits import IID, Split
+from fedlite.data.splits import IID, ByColumn, Split
 from fedlite.randomness import generator
 
 OWN_ROWS = 400  # the most test rows, and validation rows, that one client is scored on
@@ -30,6 +30,7 @@ def partition(
 ) -> Federation:
     """Set validation and test rows aside, and deal the rest out by `split` (IID by default).
 
+    Under `ByColumn` the data decides the clients, and `n_clients` is not used.
     `rows_per_client` caps each client's training rows and keeps its mix of classes. `shift` is
     "gray-color" or "color-edge": even clients get the first modality, and odd ones the second.
     With `scale`, models see their input scaled by what the clients' training rows show.
@@ -50,14 +51,20 @@ def partition(
     if shift and (data.X.ndim != 4 or data.X.shape[1] not in (1, 3)):
         raise FedliteError(f"a shift needs images with 1 or 3 channels, not {data.X.shape[1:]}")
 
-    pool, validation, test = _hold_out(data, generator(seed, "hold out"))
-    if n_clients > len(pool):
-        raise FedliteError(
-            f"n_clients must be from 1 to {len(pool)}, the number of training rows, not {n_clients}"
-        )
-    rng = generator(seed, "split")
-    labels = np.unique(data.y[pool], return_inverse=True)[1]
-    dealt = [pool[rows] for rows in split.deal(labels, n_clients, rng)]
+    holding, rng = generator(seed, "hold out"), generator(seed, "split")
+    names, owner = split.owners(data.groups) if isinstance(split, ByColumn) else ((), None)
+    if owner is not None:
+        n_clients = len(names)
+        dealt, validation, test = _hold_out_each(data, _rows_of(owner, n_clients), holding)
+    else:
+        pool, validation, test = _hold_out(data, holding)
+        if n_clients > len(pool):
+            raise FedliteError(
+                f"n_clients must be from 1 to {len(pool)}, the number of training rows, "
+                f"not {n_clients}"
+            )
+        labels = np.unique(data.y[pool], return_inverse=True)[1]
+        dealt = [pool[rows] for rows in split.deal(labels, n_clients, rng)]
     dealt = [rows[_stratified(data.y[rows], rng)[:rows_per_client]] for rows in dealt]
     sizes, origin = np.array([len(rows) for rows in dealt]), np.concatenate(dealt)
     if len(sizes) != n_clients or sizes.min() == 0:
@@ -66,7 +73,11 @@ def partition(
 
     n_modalities = 2 if shift else 1
     modality = np.arange(n_clients) % n_modalities
-    in_validation, in_test = (_alternate(rows.y, n_modalities) for rows in (validation, test))
+    test_owner = owner if data.X_test is None else None  # a data set's own test rows are nobody's
+    in_validation, in_test = (
+        _alternate(rows.y, n_modalities) if whose is None else modality[whose[rows.origin]]
+        for rows, whose in ((validation, owner), (test, test_owner))
+    )
     if shift:
         limits = float(train.X.min()), float(train.X.max())
         train = _shifted(train, shift, modality.repeat(sizes), limits, rng)
@@ -74,11 +85,17 @@ def partition(
         test = _shifted(test, shift, in_test, limits, rng)
     number: Callable[..., Any] = partial(np.searchsorted, data.classes)
     mixes = np.array([np.bincount(number(data.y[r]), minlength=len(data.classes)) for r in dealt])
-    own_test = _matching(number(test.y), in_test, mixes, modality, rng)
+
+    def own(rows: Rows, row_modality: Array, whose: Array | None) -> list[Array]:
+        if whose is not None:
+            return _rows_of(whose[rows.origin], n_clients)
+        return _matching(number(rows.y), row_modality, mixes, modality, rng)
+
+    own_test = own(test, in_test, test_owner)
     if few := sum(len(rows) < 10 for rows in own_test):
+        why = "one of their classes has" if test_owner is None else "they have"
         warnings.warn(
-            f"{few} of {n_clients} clients are scored on under 10 test rows, because one of their "
-            "classes has so few",
+            f"{few} of {n_clients} clients are scored on under 10 test rows, because {why} so few",
             stacklevel=2,
         )
     return Federation(
@@ -89,19 +106,25 @@ def partition(
         sizes=sizes,
         validation=validation,
         test=test,
-        own_validation=_matching(number(validation.y), in_validation, mixes, modality, rng),
+        own_validation=own(validation, in_validation, owner),
         own_test=own_test,
         scaler=Scaler.fit(train.X) if scale else Scaler(),
         modalities=tuple(SHIFTS[shift][m].__name__ for m in modality) if shift else (),
+        client_names=tuple(map(str, names)),
+        encoding=data.encoding,
     )
 
 
-def _stratified(y: Array, rng: np.random.Generator) -> Array:
-    """A random order in which every stretch has the same mix of classes as the whole."""
+def _stratified(y: Array, rng: np.random.Generator, jitter: bool = False) -> Array:
+    """A random order in which every stretch has the same mix of classes as the whole.
+
+    Without `jitter`, a class with a row or two never lands near either end.
+    """
     shuffled = rng.permutation(len(y))
     _, label, counts = np.unique(y[shuffled], return_inverse=True, return_counts=True)
     rank = np.argsort(np.argsort(label, kind="stable")) - (counts.cumsum() - counts)[label]
-    return shuffled[np.argsort((rank + 0.5) / counts[label], kind="stable")]
+    offset = rng.random(len(counts))[label] if jitter else 0.5
+    return shuffled[np.argsort((rank + offset) / counts[label], kind="stable")]
 
 
 def _hold_out(data: Dataset, rng: np.random.Generator) -> tuple[Array, Rows, Rows]:
@@ -117,6 +140,36 @@ def _hold_out(data: Dataset, rng: np.random.Generator) -> tuple[Array, Rows, Row
         order, test = order[:cut], everything.take(order[cut:])
     cut = len(order) - max(1, round(0.1 * n))
     return order[:cut], everything.take(order[cut:]), test
+
+
+def _hold_out_each(
+    data: Dataset, clients: list[Array], rng: np.random.Generator
+) -> tuple[list[Array], Rows, Rows]:
+    """The same cut within each client. A tiny one's rows go to training, then test, then V."""
+    training, validation, testing = [], [], []
+    for rows in clients:
+        n, order = len(rows), rows[_stratified(data.y[rows], rng, jitter=True)]
+        end = n if data.X_test is not None else max(1, n - max(1, round(0.2 * n)))
+        cut = max(1, end - max(1, round(0.1 * n)))
+        training.append(order[:cut])
+        validation.append(order[cut:end])
+        testing.append(order[end:])
+    if not any(map(len, validation)):
+        raise FedliteError(
+            f"each of the {len(clients)} clients has too few rows (at most "
+            f"{max(map(len, clients))}) to set some aside: does the column name clients, or rows?"
+        )
+    everything = Rows(data.X, data.y, np.arange(len(data.y)))
+    test = everything.take(np.concatenate(testing))
+    if data.X_test is not None and data.y_test is not None:
+        test = Rows(data.X_test, data.y_test, len(data.y) + np.arange(len(data.y_test)))
+    return training, everything.take(np.concatenate(validation)), test
+
+
+def _rows_of(owner: Array, n_clients: int) -> list[Array]:
+    """Each client's positions in `owner`."""
+    ends = np.bincount(owner, minlength=n_clients).cumsum()
+    return np.split(np.argsort(owner, kind="stable"), ends)[:-1]
 
 
 def _alternate(y: Array, n: int) -> Array:

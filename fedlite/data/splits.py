@@ -1,12 +1,14 @@
 """Ways to deal the training rows out to clients."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from fedlite.backend import Array
-from fedlite.checks import Count, FedliteError, Positive, Settings
+from fedlite.checks import Count, FedliteError, Positive, Settings, unknown
+from fedlite.data.dataset import plain_name
 
 Generator = np.random.Generator
 
@@ -170,6 +172,33 @@ class ClassesPerClient(Split):
                 stacklevel=3,
             )
         return _hand_out(held * each, y, rng)
+
+
+@dataclass(frozen=True)
+class ByColumn(Split):
+    """One client for each value in a column of the data, in sorted order, whatever `n_clients` is.
+
+    Nothing is dealt: a client's training, validation and test rows are all its own.
+    """
+
+    name: str
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name.strip():
+            raise FedliteError(f"name must be a column's name, such as 'site', not {self.name!r}")
+
+    def owners(self, groups: Mapping[str, Array]) -> tuple[Array, Array]:
+        """The clients' names, and each row's client."""
+        if not groups:
+            raise FedliteError(
+                f"this data has no column that names clients: use fl.load(table, client_column="
+                f"{self.name!r}), or fl.Dataset(X, y, groups={{{self.name!r}: ...}})"
+            )
+        alike = [name for name in groups if plain_name(name) == plain_name(self.name)]
+        if not alike:
+            raise unknown("client column", self.name, groups)
+        column = groups[self.name if self.name in groups else alike[0]]
+        return np.unique(column, return_inverse=True)
 
 
 def _apportion(total: int, shares: Array) -> Array:
