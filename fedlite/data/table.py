@@ -1,6 +1,7 @@
 """From a table to a data set: which column is the label, and what each of the others is."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -26,10 +27,9 @@ def read_table(source: Any, label: str | None = None, client_column: str | None 
     `label` may be left out if that column is named label, class, target or y. `client_column`
     says whose each row is, for `ByColumn`. The other columns are the features.
 
-    >>> read_table({"age": [3, 9, 4], "pet": ["cat", "dog", "cat"], "class": ["a", "b", "a"]}).X
+    >>> read_table({"age": [3, 9] * 2, "pet": ["cat", "dog"] * 2, "y": [0, 0, 1, 1]}).X[:2]
     array([[3., 1., 0.],
-           [9., 0., 1.],
-           [4., 1., 0.]])
+           [9., 0., 1.]])
     """
     table = open_table(source)
     if client_column is not None:
@@ -137,6 +137,8 @@ def _why_not_a_feature(table: Table, name: str, numeric: bool) -> str | None:
     n = len(set(cells))
     if n == 0:
         return "it is empty"
+    if numeric and not all(map(str.isdigit, cells)):
+        return None
     unique = n == len(cells) and (n >= 5 or ID_NAME.search(name))
     many = not numeric and n > min(MAX_CATEGORIES, max(20, len(cells) / 2))
     if unique or many or max(map(len, cells)) > MAX_NAME:
@@ -172,8 +174,8 @@ def _point_out_slips(table: Table, name: str, cells: list[str]) -> None:
     """Text is kept as it stands, so say where it may not mean what it says."""
     first: dict[str, str] = {}
     for cell in dict.fromkeys(cells):
-        key = cell.casefold().lstrip("0")
-        if key in MISSING:
+        key = unicodedata.normalize("NFKC", cell).casefold().lstrip("0").rstrip(".")
+        if cell.lower() in MISSING:
             doubt = "which is taken as a value like any other, not as a missing one"
         elif first.setdefault(key, cell) != cell:
             doubt = f"which is kept apart from {quote(first[key])}"

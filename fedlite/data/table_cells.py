@@ -99,7 +99,7 @@ def check_size(source: str, n_rows: int, n_columns: int) -> None:
 
 def tidy(cell: str) -> str:
     """Without what cannot be seen: outer or doubled spaces, and two ways to write one accent."""
-    cell = " ".join(cell.replace("\ufeff", "").replace("\u200b", "").split())
+    cell = " ".join(cell.replace("\ufeff", "").replace("\u200b", "").replace("\0", "").split())
     return unicodedata.normalize("NFC", cell) if len(cell) <= MAX_NAME else cell
 
 

@@ -54,7 +54,7 @@ def read_file(path: Path) -> Table:
                 f"names {width} columns. Is a cell or a name missing, is there a {delimiter!r} "
                 "in a cell without quotes, or is the row a note?"
             )
-        if cells[:width] == header and not all(map(like_a_number, header)):
+        if width > 1 and cells[:width] == header and not all(map(like_a_number, header)):
             warnings.warn(f"{source}: row {line} repeats the header, and is skipped", stacklevel=2)
             continue
         lines.append(line)
@@ -150,6 +150,8 @@ def _header_position(rows: list[list[str]]) -> int:
     filled = [sum(bool(cell.strip()) for cell in cells) for cells in rows]
     usual = max(Counter(filled).items(), key=lambda pair: pair[::-1])[0]
     for i, (cells, below) in enumerate(zip(rows, rows[1:])):
+        if not cells[0] and filled[i] == usual - 1 and _has_number(below):
+            return i  # only the index has no name
         comment = cells[0].startswith("#") and filled[i] != usual and not _has_number(below)
         above_header = filled[i] < min(usual, filled[i + 1]) and not _has_number(below)
         if not (comment or above_header or 2 * filled[i] <= usual):

@@ -108,7 +108,7 @@ class Numbers:
         if proof or unclear is None:
             return next(iter(proof), ".")
         row, (mark, *others) = cells.index(unclear), self._marks_in_use or ".,"
-        if others:
+        if others or ("." in unclear and mark == "," and self.table.delimiter != ";"):
             raise self.table.error(
                 f"has {quote(unclear)}, which may be {value(unclear, '.'):.15g} or "
                 f"{value(unclear, ','):.15g}: remove the thousands separators, or add a fourth "

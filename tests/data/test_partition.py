@@ -135,3 +135,68 @@ def test_labels_stay_as_they_were_given(digits):
         a, b = (fl.run(fl.FedAvg(), fl.Linear(), x, rounds=1).client_model(0) for x in (f, plain))
         assert_array_equal(f.test.y, labels[plain.test.y])
         assert_array_equal(a.predict(f.test.X), labels[b.predict(f.test.X)])
+
+
+def by_site(sizes, *test):
+    """Each row's one feature is its site's number."""
+    site = np.random.default_rng(0).permutation(np.repeat(np.arange(len(sizes)), sizes))
+    groups = {"Site": 10 - 4 * site}
+    return fl.Dataset(site[:, None], np.arange(len(site)) % 2, *test, groups=groups)
+
+
+def test_a_column_gives_each_client_its_own_rows():
+    data = by_site([100, 200, 50])
+    f = fl.partition(data, fl.ByColumn("site"), n_clients=1000)
+    assert f.client_names == ("2", "6", "10")
+    for i, sizes in enumerate([[35, 5, 10], [140, 20, 40], [70, 10, 20]]):
+        assert [len(rows.y) for rows in f.client(i)] == sizes
+        for rows in f.client(i):
+            assert set(rows.X.ravel()) == {2 - i}
+    used = np.concatenate([f.train.origin, f.validation.origin, f.test.origin])
+    assert sorted(used) == list(range(350))
+
+
+def test_a_tiny_client_trains_first():
+    with pytest.warns(UserWarning, match="under 10 test rows, because they have so few"):
+        f = fl.partition(by_site([4, 3, 2, 1]), fl.ByColumn("Site"))
+    sizes = [[len(rows.y) for rows in f.client(i)] for i in range(4)]
+    assert sizes == [[1, 0, 0], [1, 0, 1], [1, 1, 1], [2, 1, 1]]
+
+
+@pytest.mark.filterwarnings("ignore:.*under 10 test rows")
+def test_a_clients_rare_class_can_be_tested():
+    groups = {"site": np.arange(2000) // 5}
+    data = fl.Dataset(np.ones((2000, 1)), [0, 0, 0, 0, 1] * 400, groups=groups)
+    assert 0.08 < fl.partition(data, fl.ByColumn("site")).test.y.mean() < 0.25
+
+
+def test_own_test_rows_stay_shared_under_a_column():
+    data = by_site([100, 200], np.full((60, 1), 9), np.arange(60) % 2)
+    f = fl.partition(data, fl.ByColumn("site"))
+    assert f.sizes.tolist() == [180, 90]
+    assert_array_equal(f.test.X, data.X_test)
+    assert set(f.client(0).validation.X.ravel()) == {1}
+    assert len(f.client(0).test.y) > 40
+
+
+def test_under_a_column_and_a_shift_own_rows_are_in_the_clients_modality(digits):
+    data = fl.Dataset(digits.X, digits.y, groups={"writer": np.arange(1797) % 3})
+    f = fl.partition(data, fl.ByColumn("writer"), shift="gray-color")
+    for i in range(3):
+        for rows in f.client(i):
+            colored = (np.ptp(rows.X, axis=1).max(axis=(1, 2)) > 0).mean()
+            assert colored > 0.9 if i == 1 else colored == 0
+
+
+def test_a_column_that_cannot_name_clients_is_refused(digits):
+    for data, name, message in [
+        (digits, "site", "client_column='site'"),
+        (by_site([5, 5]), "ward", "choose from: Site"),
+        (by_site([1] * 9), "site", "too few rows"),
+        (digits, "", "a column's name"),
+    ]:
+        with pytest.raises(fl.FedliteError, match=message):
+            fl.partition(data, fl.ByColumn(name))
+    for groups in {"site": [1]}, {"site": [1, None]}, [1, 2]:
+        with pytest.raises(fl.FedliteError, match="groups"):
+            fl.Dataset([[1], [2]], [0, 1], groups=groups)
