@@ -13,6 +13,7 @@ from fedlite.data.table_cells import MISSING, Table, quote
 LARGEST = 1e100  # scaling squares each value
 TRUTH = {"false": 0.0, "true": 1.0}
 PLAIN = re.compile(r"[0-9.eE+\- ]*+")
+DECIMAL_COMMA = re.compile(r",(?![0-9]{3}(?![0-9]))")
 THREE_DECIMALS = re.compile(r"(?<![0-9])[0-9]{1,3}\.[0-9]{3}(?![0-9])")
 
 
@@ -136,8 +137,11 @@ class Numbers:
 
 
 def _plain(column: Sequence[str]) -> Array | None:
-    """The quick way, for a column in which every cell is written as Python would."""
-    if PLAIN.fullmatch("".join(column)):
+    """The quick way, for a column of numbers with no thousands separators."""
+    text = " ".join(column)
+    if "." not in text and DECIMAL_COMMA.search(text):
+        text, column = text.replace(",", "."), [cell.replace(",", ".") for cell in column]
+    if PLAIN.fullmatch(text):
         with suppress(ValueError):
             return np.fromiter(map(float, column), float, len(column))
     return None
