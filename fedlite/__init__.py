@@ -1,6 +1,6 @@
 """Federated learning from scratch in NumPy, for learning and teaching."""
 
-from fedlite import metrics, plots
+from fedlite import metrics, plots, testing
 from fedlite.algorithms import PSE, FedAvg, FedAvgFT, FedRAC, Local
 from fedlite.checks import FedliteError
 from fedlite.data.dataset import Dataset
@@ -9,6 +9,7 @@ from fedlite.data.partition import partition
 from fedlite.data.sources import load
 from fedlite.data.splits import (
     IID,
+    ByColumn,
     ClassesPerClient,
     ClassImbalance,
     Dirichlet,
@@ -18,10 +19,14 @@ from fedlite.data.splits import (
 )
 from fedlite.engine import Algorithm, Message
 from fedlite.engine.loop import rounds
-from fedlite.engine.result import Result, run
+from fedlite.engine.result import Result
+from fedlite.engine.running import run
 from fedlite.engine.state import State
 from fedlite.nn.models import CNN, MLP, Linear
 from fedlite.nn.submodel import Submodel
+from fedlite.saved import open_run
+from fedlite.study.comparing import compare
+from fedlite.study.outcome import open_comparison
 
 __version__ = "0.1.0"
 
@@ -31,6 +36,7 @@ __all__ = [
     "MLP",
     "PSE",
     "Algorithm",
+    "ByColumn",
     "ClassImbalance",
     "ClassesPerClient",
     "Dataset",
@@ -49,10 +55,14 @@ __all__ = [
     "Split",
     "State",
     "Submodel",
+    "compare",
     "load",
     "metrics",
+    "open_comparison",
+    "open_run",
     "partition",
     "plots",
     "rounds",
     "run",
+    "testing",
 ]

@@ -70,7 +70,7 @@ def check(name: str, value: Any, hint: Any) -> None:
         raise FedliteError(f"{name} must be {rule.text}, not {value!r}")
 
 
-def check_instance(name: str, value: Any, kind: type, example: str) -> None:
+def check_instance(name: str, value: Any, kind: Any, example: str) -> None:
     """Raise an error that shows what to pass unless `value` is a `kind`."""
     if not isinstance(value, kind):
         given = f"the class {value.__name__}" if isinstance(value, type) else repr(value)

@@ -2,20 +2,18 @@
 
 import argparse
 import io
-import json
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 import fedlite as fl
+from fedlite import commands
 from fedlite.algorithms import METHODS
 from fedlite.checks import FedliteError
 from fedlite.data.shifts import SHIFTS
-from fedlite.demo import demo
-from fedlite.names import MODELS, SPLITS, parse_method, parse_model, parse_split
-from fedlite.plots.canvas import save
+from fedlite.names import MODELS, SPLITS
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -39,31 +37,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
 
 
-def _run(args: argparse.Namespace) -> None:
-    algorithm = parse_method(args.method, args.set)
-    model, split = parse_model(args.model), parse_split(args.split)
-    federation = fl.partition(
-        fl.load(args.data),
-        split,
-        args.clients,
-        seed=args.seed,
-        rows_per_client=args.rows_per_client,
-        shift=args.shift,
-    )
-    options = ("rounds", "seed", "participation", "fairness", "eval_every", "device")
-    result = fl.run(algorithm, model, federation, **{name: getattr(args, name) for name in options})
-    print(json.dumps(result.summary(), allow_nan=False) if args.json else result)
-
-
-def _theory(args: argparse.Namespace) -> int:
-    from fedlite.theory.report import report
-
-    text, figures, as_stated = report()
-    print(text)
-    save(figures, args.out)
-    return 0 if as_stated else 1
-
-
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         # An abbreviation that works today would break when a later flag begins the same way.
@@ -77,54 +50,66 @@ def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="fedlite", description=fl.__doc__)
     parser.add_argument("--version", action="version", version=f"fedlite {fl.__version__}")
     parser.set_defaults(action=lambda args: parser.print_help())
-    commands = parser.add_subparsers(title="commands")
+    subparsers = parser.add_subparsers(title="commands")
 
-    command = commands.add_parser("demo", help="see both papers' ideas at work, offline")
-    command.set_defaults(action=lambda args: save(demo(), args.out))
-    add = command.add_argument
-    add("--out", type=Path, default="fedlite-demo", metavar="DIR", help="for figures (%(default)s)")
+    def command(action: Callable[..., Any], help: str) -> Callable[..., Any]:
+        subparser = subparsers.add_parser(action.__name__, help=help, description=help)
+        subparser.set_defaults(action=action)
+        return subparser.add_argument
 
-    command = commands.add_parser("theory", help="check both papers' theorems numerically")
-    command.set_defaults(action=_theory)
-    add = command.add_argument
-    add(
-        "--out",
-        type=Path,
-        default="fedlite-theory",
-        metavar="DIR",
-        help="for figures (%(default)s)",
-    )
+    add = command(commands.demo, "see both papers' ideas at work, offline")
+    add("--out", type=Path, default="fedlite-demo", metavar="DIR", help="for the figures")
 
-    command = commands.add_parser("run", help="train with one method")
-    command.set_defaults(action=_run)
-    add = command.add_argument
+    add = command(commands.run, "train with one method")
     add("method", metavar="METHOD", help=", ".join(METHODS))
+    _training_options(add)
+    _output_options(add)
+
+    add = command(commands.compare, "train with several methods and seeds, paired")
+    add("method", metavar="METHOD", nargs="+", help=", ".join(METHODS))
+    add("--seeds", type=int, default=3, metavar="N", help="how many, from --seed on (default: 3)")
+    add("--sweep", action="append", default=[], metavar="KEY=A,B", help="values to try; repeatable")
+    add("--choose-by", default="personal_accuracy", help="(default), or global_accuracy; on V")
+    add("--jobs", type=int, default=1, metavar="N", help="local processes (default: 1)")
+    add("--scheduler", metavar="ADDRESS", help="of a Dask cluster to run on")
+    _training_options(add)
+    _output_options(add)
+
+    add = command(commands.show, "open a saved run or comparison")
+    add("folder", type=Path, metavar="DIR")
     add(
-        "--data",
-        default="digits",
-        metavar="NAME|PATH",
-        help="digits (default), fashion-mnist, *.npz",
+        "--predict", type=Path, metavar="FILE", help="print a label for each row of a table or .npz"
     )
-    add("--split", default="pow", help=f"{', '.join(SPLITS)} (default: %(default)s)")
+    add("--client", type=int, default=0, metavar="N", help="whose model predicts (default: 0)")
+    _output_options(add)
+
+    add = command(commands.theory, "check both papers' theorems numerically")
+    add("--out", type=Path, default="fedlite-theory", metavar="DIR", help="for the figures")
+    return parser
+
+
+def _training_options(add: Callable[..., Any]) -> None:
+    add("--data", default="digits", metavar="NAME|PATH", help="a data set's name, file or folder")
+    add("--label", metavar="COLUMN", help="the column of a table that holds the classes")
+    add("--split", default="pow", help=f"{', '.join(SPLITS)} (default: pow)")
     add("--shift", help=", ".join(SHIFTS))
-    add("--clients", type=int, default=10, metavar="N", help="(default: %(default)s)")
+    add("--clients", type=int, default=10, metavar="N", help="(default: 10)")
     add("--rows-per-client", type=int, metavar="N", help="a cap on each client's training rows")
-    add("--model", default="mlp", help=f"{', '.join(MODELS)} (default: %(default)s)")
+    add("--model", default="mlp", help=f"{', '.join(MODELS)} (default: mlp)")
     add("--rounds", type=int, metavar="R", help="(default: 100, or 40 for pse)")
     add("--participation", type=float, default=1.0, metavar="F", help="share of clients per round")
-    add("--seed", type=int, default=0, metavar="S", help="(default: %(default)s)")
-    add(
-        "--set",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="such as lr=0.05; repeatable",
-    )
+    add("--seed", type=int, default=0, metavar="S", help="(default: 0)")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="such as lr=0.05")
     add("--eval-every", type=int, metavar="N", help="rounds between scores; 0: at the end only")
     add("--fairness", action="store_true", help="measure contributions and rewards for any method")
     add("--device", default="cpu", help="cpu (default) or gpu")
+    add("--out", type=Path, metavar="DIR", help="save here; the same command then resumes")
+
+
+def _output_options(add: Callable[..., Any]) -> None:
     add("--json", action="store_true", help="print one JSON object in place of the table")
-    return parser
+    add("--csv", type=Path, metavar="FILE", help="also write the table here")
+    add("--plot", type=Path, metavar="FILE", help="also save the figure here")
 
 
 def _show_warning(message: Warning | str, *args: Any, **options: Any) -> None:

@@ -1,11 +1,11 @@
 """Methods, models and splits, from the words that name them on the command line."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 from fedlite.algorithms import METHODS
-from fedlite.checks import FedliteError, rules_of, unknown
+from fedlite.checks import FedliteError, Range, rules_of, unknown
 from fedlite.data import splits
 from fedlite.engine import Algorithm
 from fedlite.nn.models import CNN, MLP, Linear, Model
@@ -22,25 +22,40 @@ SPLITS: dict[str, Any] = {
 MODELS = ("linear", "mlp", "mlp:200,200", "cnn", "cnn:8,16")
 
 
-def parse_method(name: str, assignments: Sequence[str]) -> Algorithm:
-    """
-    >>> parse_method("pse", ["gate=none", "attention=off"]).attention
+def parse_methods(names: Sequence[str], assignments: Sequence[str]) -> list[Algorithm]:
+    """Each method, with those of the assignments that it has a setting for.
+
+    >>> parse_methods(["local", "pse"], ["gate=none", "attention=off"])[1].attention
     False
     """
-    if name.lower() not in METHODS:
-        raise unknown("method", name, METHODS)
-    method = METHODS[name.lower()]
-    settings: dict[str, Any] = {}
-    for assignment in assignments:
-        key, equals, text = (part.strip() for part in assignment.partition("="))
-        if not equals:
-            raise FedliteError(f"--set takes KEY=VALUE, such as lr=0.05, not {assignment!r}")
-        key = key.replace("-", "_")
-        rule = rules_of(method).get(key)
-        settings[key] = text.lower() if rule and rule.holds(text.lower()) else _value(text)
+    for name in names:
+        if name.lower() not in METHODS:
+            raise unknown("method", name, METHODS)
+    kinds = [METHODS[name.lower()] for name in names]
+    settings = {key: _setting(rule, text) for key, rule, text in _assignments(kinds, assignments)}
     if "epochs" in settings and settings.get("local_steps"):
         raise FedliteError("set either epochs or local_steps, not both")
-    return method(**settings)
+    return [kind(**{k: x for k, x in settings.items() if k in rules_of(kind)}) for kind in kinds]
+
+
+def parse_sweep(methods: Sequence[Algorithm], assignments: Sequence[str]) -> dict[str, list[Any]]:
+    found = _assignments([type(method) for method in methods], assignments)
+    return {key: [_setting(rule, x.strip()) for x in text.split(",")] for key, rule, text in found}
+
+
+def _assignments(kinds: Sequence[type], texts: Sequence[str]) -> Iterator[tuple[str, Range, str]]:
+    rules = {key: rule for kind in kinds for key, rule in rules_of(kind).items()}
+    for assignment in texts:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise FedliteError(f"write KEY=VALUE, such as lr=0.05, not {assignment!r}")
+        if (key := key.replace("-", "_")) not in rules:
+            raise unknown("setting", key, rules)
+        yield key, rules[key], text
+
+
+def _setting(rule: Range, text: str) -> Any:
+    return text.lower() if rule.holds(text.lower()) else _value(text)
 
 
 def parse_model(text: str) -> Model:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fedlite.backend import Array, put_beside
+from fedlite.engine.budget import Budget
 from fedlite.engine.sgd import SGD, batches, count_steps, step_sizes
 from fedlite.nn.loss import Batch
 from fedlite.nn.network import Network
@@ -26,7 +27,7 @@ class Client:
     sizes: Array  # how many training rows each has
     model: Network  # the submodel's network, if the server sent one
     round: int
-    rounds: int
+    _budget: Budget
     _sgd: SGD
     _seed: int
     _X: Array
@@ -34,6 +35,10 @@ class Client:
     _starts: Array
     state: SimpleNamespace = field(default_factory=SimpleNamespace)
     trace: SimpleNamespace = field(default_factory=SimpleNamespace)
+
+    @property
+    def rounds(self) -> int:
+        return self._budget.look()
 
     def grad(self, w: Array, batch: Batch) -> Array:
         """The gradient of the mean loss on a batch."""
@@ -93,7 +98,7 @@ class Client:
         for k in np.flatnonzero(self.sizes > len(slots)):
             rng = generator(self._seed, f"batches {stream}", self.round, self.ids[k])
             rows[: counts[k], k] = batches(sgd, self.sizes[k], counts[k], rng)
-        lr = step_sizes(sgd, counts, self.round, self.rounds)[..., None]
+        lr = step_sizes(sgd, counts, self.round, self._budget)[..., None]
         yield from zip(self._fetch(rows, (slots < used) / used), self._put(lr))
 
     def all_rows(self) -> Iterator[Batch]:

@@ -1,14 +1,16 @@
 """The model that one client ends with."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fedlite.backend import Array, get
 from fedlite.checks import FedliteError, check
-from fedlite.data.dataset import as_features, class_numbers
+from fedlite.data.dataset import class_numbers
 from fedlite.data.federation import Scaler
+from fedlite.data.new_rows import new_rows
 from fedlite.engine.algorithm import Algorithm
 from fedlite.engine.messages import Message
 from fedlite.nn.network import Network
@@ -26,6 +28,7 @@ class ClientModel:
     _held: Message
     _algorithm: Algorithm
     _scaler: Scaler
+    _encoding: dict[str, Any] | None  # how a table's columns became features
 
     @property
     def w(self) -> Array:
@@ -36,8 +39,8 @@ class ClientModel:
         """The units of the global model that it is made of, if it was sent only some."""
         return self._held.submodel
 
-    def predict(self, X: ArrayLike) -> Array:
-        """Each row's label."""
+    def predict(self, X: Any) -> Array:
+        """Each row's label. X is an array or an .npz file, or a table like the training data."""
         return self.classes[classify(self._algorithm, self.network, self._held, self._scaled(X))]
 
     def grad_cam(self, X: ArrayLike, y: ArrayLike | None = None, layer: int = -1) -> Array:
@@ -58,7 +61,7 @@ class ClientModel:
         return np.concatenate(maps)
 
     def _scaled(self, X: ArrayLike) -> Array:
-        return self._scaler(as_features("X", X, self.network.input_shape), self.w.dtype)
+        return self._scaler(new_rows(X, self.network.input_shape, self._encoding), self.w.dtype)
 
     def __repr__(self) -> str:
         return f"ClientModel({self._algorithm.label}, hidden widths {self.network.widths})"

@@ -20,6 +20,9 @@ class Contributions(NamedTuple):
 
 def contributions(sim: Simulation) -> Contributions | None:
     """The user's own, or measured if anything needs them."""
+    if isinstance(sim.options.contributions, Contributions):  # measured once, for several runs
+        sim.budget.look()
+        return sim.options.contributions
     if sim.options.contributions is not None:
         given = as_accuracies("contributions", sim.options.contributions)
         if len(given) != len(sim.everyone):
@@ -35,7 +38,7 @@ def _train_alone(sim: Simulation) -> Contributions:
     """Every client trains in every round, with the run's own start, settings and batches."""
     found = Contributions(np.zeros(len(sim.everyone)), np.zeros(len(sim.everyone)))
     blocks = list(sim.blocks(sim.everyone, sim.network, round=0))
-    work, w = product(blocks, range(1, sim.rounds + 1)), sim.w
+    work, w = product(blocks, range(1, sim.budget.look() + 1)), sim.w
     for block, t in bar(work, len(blocks) * sim.rounds, "Training alone", sim.options.progress):
         client = replace(block, round=t)
         w = client.train(sim.w if t == 1 else w)

@@ -1,6 +1,6 @@
 """Scoring a run as if it ended now."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -27,6 +27,41 @@ class Scores(NamedTuple):
     client_accuracies: Array  # each client's own model on its own rows
 
 
+class _Card:
+    """The scores on the test rows or on V, filled in client by client."""
+
+    def __init__(self, sim: Simulation, server: Server, on: Where) -> None:
+        check("on", on, Where)
+        f = sim.federation
+        self.sim, self.X, self.y = sim, getattr(sim, on)[0], f.numbers(getattr(f, on).y)
+        self.own, self.found, self.shared = (
+            getattr(f, f"own_{on}"),
+            np.full(f.n_clients, np.nan),
+            None,
+        )
+        if sim.algorithm.has_global_model:
+            self.shared = get(sim.network.predict(server.w, self.X)) == self.y
+
+    def mark(self, i: int, network: Network, held: Message, is_global: bool) -> None:
+        rows = self.own[i]
+        if len(rows) and is_global and self.shared is not None:
+            self.found[i] = self.shared[rows].mean()
+        elif len(rows):
+            predicted = classify(
+                self.sim.algorithm, network, held, self.X[put_beside(rows, self.X)]
+            )
+            self.found[i] = (predicted == self.y[rows]).mean()
+
+    def total(self) -> Scores:
+        scored = ~np.isnan(self.found)
+        weighted, plain = (
+            float(np.average(self.found[scored], weights=weights)) if scored.any() else np.nan
+            for weights in (self.sim.federation.sizes[scored], None)
+        )
+        shared = np.nan if self.shared is None else float(self.shared.mean())
+        return Scores(shared, weighted, plain, self.found)
+
+
 class Closing:
     """One more `assign`, to every client, and the models that come of it. The run is untouched."""
 
@@ -34,52 +69,50 @@ class Closing:
         self.sim, self.memory, self.server = sim, memory, server._next(sim.everyone, closing=True)
         self.messages = sim.assign(self.server)
 
-    def scores(self, on: Where) -> Scores:
-        check("on", on, Where)
-        sim, federation = self.sim, self.sim.federation
-        X, y = getattr(sim, on)[0], federation.numbers(getattr(federation, on).y)
-        own, shared = getattr(federation, f"own_{on}"), None
-        if sim.algorithm.has_global_model:
-            shared = get(sim.network.predict(self.server.w, X)) == y
-        found = np.full(federation.n_clients, np.nan)
-        for i, network, held, is_global in self._holdings(sim.algorithm.personal, sim.everyone):
-            rows = own[i]
-            if len(rows) and is_global and shared is not None:
-                found[i] = shared[rows].mean()
-            elif len(rows):
-                predicted = classify(sim.algorithm, network, held, X[put_beside(rows, X)])
-                found[i] = (predicted == y[rows]).mean()
-        scored = ~np.isnan(found)
-        means = [
-            float(np.average(found[scored], weights=weights)) if scored.any() else np.nan
-            for weights in (federation.sizes[scored], None)
-        ]
-        return Scores(np.nan if shared is None else float(shared.mean()), means[0], means[1], found)
+    def scores(self, *places: Where) -> list[Scores]:
+        """The scores on each of these sets of rows. Each client's model is made once for all."""
+        sim, cards = self.sim, [_Card(self.sim, self.server, on) for on in places]
+        for holding in self._holdings(sim.algorithm.personal):
+            for card in cards:
+                card.mark(*holding)
+        return [card.total() for card in cards]
 
     def rewards(self, on: Where) -> Array:
         """The accuracy of each client's reward on the shared rows."""
         sim = self.sim
         X, y = getattr(sim, on)[0], sim.federation.numbers(getattr(sim.federation, on).y)
         found = np.zeros(len(sim.everyone))
-        for i, network, held, _ in self._holdings(sim.algorithm.reward, sim.everyone):
+        for i, network, held, _ in self._holdings(sim.algorithm.reward):
             found[i] = (classify(sim.algorithm, network, held, X) == y).mean()
         return found
 
     def client_model(self, i: int) -> ClientModel:
         sim = self.sim
         sim.federation.check_client(i)
-        _, network, held, _ = next(self._holdings(sim.algorithm.personal, [i]))
+        _, network, held, _ = next(
+            h for h in self._holdings(sim.algorithm.personal, i) if h[0] == i
+        )
         f = sim.federation
         return ClientModel(
-            network, f.classes, f.class_names, held._on_host(), sim.algorithm, f.scaler
+            network,
+            f.classes,
+            f.class_names,
+            held._on_host(),
+            sim.algorithm,
+            f.scaler,
+            f.encoding,
         )
 
     def _holdings(
-        self, hook: Hook, ids: Iterable[int]
+        self, hook: Hook, only: int | None = None
     ) -> Iterator[tuple[int, Network, Message, bool]]:
-        """Each client's number, network and weights, and whether those are the global model."""
-        messages = {i: self.messages[i] for i in ids}
-        for client, message, _ in self.sim.deliver(messages, self.memory, self.server.round, True):
+        """Each client's number, network and weights, and whether those are the global model.
+
+        With `only`, just that client's block. Alone, its weights might differ by rounding from
+        the ones that were scored.
+        """
+        sim, messages = self.sim, self.messages
+        for client, message, _ in sim.deliver(messages, self.memory, self.server.round, True, only):
             with np.errstate(all="ignore"):  # an overflow is reported as divergence
                 held = hook(client, message)
                 check_instance(f"what {hook.__name__} returns", held, Message, "fl.Message(w=w)")

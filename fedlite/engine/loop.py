@@ -11,7 +11,7 @@ from fedlite.checks import FedliteError, check_instance
 from fedlite.data.federation import Federation
 from fedlite.engine.algorithm import Algorithm
 from fedlite.engine.client import Client
-from fedlite.engine.contributions import contributions
+from fedlite.engine.contributions import Contributions, contributions
 from fedlite.engine.evaluation import best_held
 from fedlite.engine.messages import Exchange, Message, Replies
 from fedlite.engine.progress import bar
@@ -25,7 +25,7 @@ from fedlite.randomness import generator
 def rounds(
     algorithm: Algorithm, model: Model, federation: Federation, **options: Any
 ) -> Iterator[State]:
-    """Yield the state after each round. The keywords are those of `run`, less `eval_every`.
+    """Yield the state after each round. It takes `run`'s keywords, less eval_every and out.
 
     >>> import fedlite as fl
     >>> federation = fl.partition(fl.load("digits"), n_clients=4)
@@ -37,15 +37,15 @@ def rounds(
     return play_on(begin(Simulation(algorithm, model, federation, Options(**options))))
 
 
-def begin(sim: Simulation) -> State:
+def begin(sim: Simulation, known: Contributions | None = None) -> State:
     """The state before round 1."""
-    c, sizes = contributions(sim), sim.federation.sizes.copy()
+    c, sizes = known or contributions(sim), sim.federation.sizes.copy()
     server = Server(
         *(sim.network, sim.w.copy(), sizes, c.validation if c else None),
-        *(sim.rounds, sim.options.seed, sim.validation),
+        *(sim.budget, sim.options.seed, sim.validation),
     )
     sim.algorithm.setup(server)
-    return State(sim, server, c, np.full(len(sizes), np.nan))
+    return State(sim, server, c, np.full(len(sizes), np.nan), np.zeros(len(sizes), bool))
 
 
 def play_on(state: State, until: int | None = None) -> Iterator[State]:
@@ -78,10 +78,13 @@ def play_round(state: State) -> State:
         traces.append(client.trace)
 
     _aggregate(sim, server, Replies(exchanges, server.round, len(sim.everyone)))
+    seen = state._seen.copy()
+    seen[server.drawn] = True
     return replace(
         state,
         _server=server,
         _best_held=best,
+        _seen=seen,
         _memory=memory,
         _exchanges=exchanges,
         _traces=traces,
@@ -104,9 +107,8 @@ def _aggregate(sim: Simulation, server: Server, replies: Replies) -> None:
 
 def _draw_clients(sim: Simulation, round: int) -> Array:
     """max(1, ⌊participation·N⌋) clients, without replacement."""
-    n = len(sim.everyone)
-    m = max(1, int(sim.options.participation * n + 1e-9))
-    return np.sort(generator(sim.options.seed, "clients", round).choice(n, m, replace=False))
+    rng = generator(sim.options.seed, "clients", round)
+    return np.sort(rng.choice(len(sim.everyone), sim.n_drawn, replace=False))
 
 
 def _remember(sim: Simulation, client: Client, memory: Memory) -> None:

@@ -11,7 +11,7 @@ LISTED = 30  # clients; the summary itself has them all
 def report(s: dict[str, Any]) -> str:
     n = len(s["client_sizes"])
     columns = {
-        "client": range(n),
+        "client": s["client_names"] or range(n),
         "rows": s["client_sizes"],
         "personal": map(number, s["client_accuracies"]),
     }

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from fedlite.backend import Array
+from fedlite.engine.budget import Budget
 from fedlite.nn import ladder
 from fedlite.nn.network import Network
 from fedlite.nn.submodel import Submodel
@@ -26,7 +27,7 @@ class Server:
     w: Array  # the global model
     sizes: Array  # every client's number of training rows
     contributions: Array | None  # every client's accuracy on V after training alone, if measured
-    rounds: int
+    _budget: Budget
     _seed: int
     _validation: tuple[Array, Array]
     round: int = 0  # counted from 1
@@ -35,6 +36,10 @@ class Server:
     state: SimpleNamespace = field(default_factory=SimpleNamespace)
     trace: SimpleNamespace = field(default_factory=SimpleNamespace)
     _measured: dict[Submodel, float] = field(default_factory=dict)
+
+    @property
+    def rounds(self) -> int:
+        return self._budget.look()
 
     def rng(self, purpose: str, client: int = 0) -> np.random.Generator:
         """This round's generator for one purpose."""

@@ -8,9 +8,9 @@ import numpy as np
 
 from fedlite.backend import Array
 from fedlite.checks import Count, FedliteError, Fraction, Natural, NonNegative, Positive, Settings
+from fedlite.engine.budget import Budget
 
 SCHEDULES: dict[str, Callable[[Any, int], Any]] = {
-    "constant": lambda t, T: 1.0,
     "linear": lambda t, T: 1 - t / T,
     "cosine": lambda t, T: (1 + np.cos(np.pi * t / T)) / 2,
     "late-linear": lambda t, T: np.minimum(1, 2 * (1 - t / T)),
@@ -64,12 +64,13 @@ def batches(sgd: SGD, n: int, steps: int, rng: np.random.Generator) -> Array:
     return rows.reshape(-1, batch_size)[:steps]
 
 
-def step_sizes(sgd: SGD, steps: Array, round: int, rounds: int) -> Array:
+def step_sizes(sgd: SGD, steps: Array, round: int, budget: Budget) -> Array:
     """Step sizes, (most steps, clients). A client that has taken all its steps gets 0."""
-    given = sgd.schedule
-    schedule = np.vectorize(given, [float]) if callable(given) else SCHEDULES[given]
-    step = np.arange(steps.max())[:, None]
-    lr = sgd.lr * schedule(round - 1 + np.minimum(step, steps - 1) / steps, rounds) * (step < steps)
+    step, given = np.arange(steps.max())[:, None], sgd.schedule
+    lr = sgd.lr * (step < steps)
+    if given != "constant":
+        schedule = np.vectorize(given, [float]) if callable(given) else SCHEDULES[given]
+        lr = lr * schedule(round - 1 + np.minimum(step, steps - 1) / steps, budget.look())
     if not (lr >= 0).all():
         raise FedliteError(f"schedule must give factors of 0 or more, but fails in round {round}")
     return lr

@@ -19,6 +19,7 @@ from fedlite.checks import (
 )
 from fedlite.data.federation import Federation, Rows
 from fedlite.engine.algorithm import Algorithm
+from fedlite.engine.budget import Budget, check_memory
 from fedlite.engine.client import Client
 from fedlite.engine.messages import Message
 from fedlite.engine.server import Server
@@ -72,6 +73,10 @@ class Simulation:
         self.options, self.rounds = options, options.rounds or algorithm.default_rounds
         self.everyone = np.arange(federation.n_clients)
         self.network = model.build(federation.train.X.shape[1:], len(federation.classes))
+        self.budget = Budget(self.rounds)
+        self.n_drawn = max(1, int(options.participation * federation.n_clients + 1e-9))
+        itemsize, copies = np.dtype(options.dtype).itemsize, 8 + self.n_drawn  # 8 to work with
+        check_memory(self.network.size, copies, itemsize)
         w = self.network.init(generator(options.seed, "weights"))
         self.w = read_only(put(w.astype(options.dtype), options.device))
         self.train, self.validation = (
@@ -81,6 +86,9 @@ class Simulation:
         self.sgd = SGD(**{field.name: getattr(algorithm, field.name) for field in fields(SGD)})
         first = algorithm.client_state(self.w)
         self.first_state = {name: self._vector(name, x) for name, x in first.items()}
+        kept = sum(x.size for x in self.first_state.values()) // self.network.size
+        holders = min(federation.n_clients, self.rounds * self.n_drawn)
+        check_memory(self.network.size, copies + kept * holders, itemsize)
 
     @cached_property
     def test(self) -> tuple[Array, Array]:
@@ -96,7 +104,12 @@ class Simulation:
         return dict(zip(server.drawn.tolist(), messages))
 
     def deliver(
-        self, messages: dict[int, Message], memory: Memory, round: int, closing: bool = False
+        self,
+        messages: dict[int, Message],
+        memory: Memory,
+        round: int,
+        closing: bool = False,
+        only: int | None = None,
     ) -> Iterator[Delivery]:
         """Gather clients that are sent the same submodel into blocks, and hand it over."""
         groups: dict[tuple[Submodel | None, tuple[str, ...]], list[int]] = {}
@@ -110,6 +123,8 @@ class Simulation:
                 positions = put_beside(network.positions(submodel.units), self.w)
                 network = network.restrict(submodel.units)
             for client in self.blocks(np.array(ids), network, round, closing):
+                if only is not None and only not in client.ids:
+                    continue
                 for name, first in self.first_state.items():
                     rows = [memory[i][name] if i in memory else first for i in client.ids]
                     setattr(client.state, name, np.stack(rows))
@@ -138,7 +153,7 @@ class Simulation:
             for start in range(0, len(members), step):
                 block = ids[members[start : start + step]]
                 yield Client(
-                    *(block, sizes[block], network, round, self.rounds),
+                    *(block, sizes[block], network, round, self.budget),
                     *(sgd, self.options.seed, *self.train, starts[block]),
                 )
 

@@ -25,6 +25,7 @@ class State:
     _server: Server
     _contributions: Contributions | None
     _best_held: Array
+    _seen: Array  # whether each client has ever been drawn
     _memory: Memory = field(default_factory=dict)
     _exchanges: list[Exchange] = field(default_factory=list)
     _traces: list[SimpleNamespace] = field(default_factory=list)  # one for each exchange
@@ -73,7 +74,7 @@ class State:
 
     def evaluate(self, on: Where = "test") -> Scores:
         """The accuracies if the run ended now. Choose settings with on="validation"."""
-        return self._closing.scores(on)
+        return self._closing.scores(on)[0]
 
     def client_model(self, client: int) -> ClientModel:
         """The model that a client would end with."""

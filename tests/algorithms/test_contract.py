@@ -64,16 +64,8 @@ def test_scoring_midway_changes_nothing_and_any_round_replays(ragged, method):
         assert_array_equal(weights(result.state(state.round)), weights(state))
 
 
-def test_absent_clients_keep_their_state(ragged, method):
-    states = play(method, SMALL_MLP, ragged, rounds=5, participation=0.4)
-    for before, after in zip(states, states[1:]):
-        for i in set(range(5)) - set(after.drawn):
-            assert_equal(vars(after.client_state(i)), vars(before.client_state(i)))
-
-
-@pytest.mark.parametrize("model", [SMALL_MLP, SMALL_CNN], ids=repr)
-def test_float32_stays_float32(ragged, method, model):
-    assert weights(play(method, model, ragged, rounds=2, dtype="float32")[-1]).dtype == "float32"
+def test_the_public_checks(method):
+    assert fl.testing.check_algorithm(method) is None
 
 
 def test_test_rows_do_not_reach_training(ragged, method):

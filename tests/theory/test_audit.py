@@ -60,7 +60,7 @@ def test_a_wrong_weight_in_the_library_turns_a_check_red(monkeypatch, tmp_path, 
 
 
 def test_a_constant_step_in_the_engine_turns_a_check_red(monkeypatch):
-    def constant(sgd, steps, round, rounds):
+    def constant(sgd, steps, round, budget):
         return np.full((steps.max(), len(steps)), 0.25)
 
     monkeypatch.setattr("fedlite.engine.client.step_sizes", constant)

@@ -1,0 +1,97 @@
+"""What each command does with its arguments. One that returns a number sets the exit status."""
+
+import json
+from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import fedlite as fl
+from fedlite import demo as demonstration
+from fedlite.checks import Count, FedliteError, check
+from fedlite.data.splits import ByColumn
+from fedlite.names import parse_methods, parse_model, parse_split, parse_sweep
+from fedlite.plots.canvas import save
+from fedlite.study.outcome import Study
+
+
+def demo(args: Namespace) -> None:
+    save(demonstration.demo(), args.out)
+
+
+def theory(args: Namespace) -> int:
+    from fedlite.theory.report import report
+
+    text, figures, as_stated = report()
+    print(text)
+    save(figures, args.out)
+    return 0 if as_stated else 1
+
+
+def run(args: Namespace) -> None:
+    (method,), model = parse_methods([args.method], args.set), parse_model(args.model)
+    federation = _federations(args)(seed=args.seed)
+    _present(fl.run(method, model, federation, seed=args.seed, **_options(args)), args)
+
+
+def compare(args: Namespace) -> int:
+    methods, model = parse_methods(args.method, args.set), parse_model(args.model)
+    check("--seeds", args.seeds, Count)
+    sweep, make = parse_sweep(methods, args.sweep), _federations(args)
+    study = fl.compare(
+        methods,
+        model,
+        lambda seed: make(seed=seed),
+        seeds=range(args.seed, args.seed + args.seeds),
+        sweep=sweep,
+        choose_by=args.choose_by,
+        jobs=args.jobs,
+        scheduler=args.scheduler,
+        **_options(args),
+    )
+    _present(study, args)
+    return 1 if study.failures else 0
+
+
+def show(args: Namespace) -> None:
+    is_study = (args.folder / "comparison.json").exists()
+    found = fl.open_comparison(args.folder) if is_study else fl.open_run(args.folder)
+    if args.predict is None:
+        return _present(found, args)
+    if isinstance(found, Study):
+        raise FedliteError(f"--predict takes one run: give a folder such as {args.folder}/*/seed-0")
+    labels = found.client_model(args.client).predict(args.predict).tolist()
+    print(json.dumps(labels) if args.json else "\n".join(map(str, labels)))
+
+
+def _federations(args: Namespace) -> Callable[..., fl.Federation]:
+    split = parse_split(args.split)
+    column = split.name if isinstance(split, ByColumn) else None
+    data = fl.load(args.data, label=args.label, client_column=column)
+    return partial(
+        fl.partition,
+        data,
+        split,
+        args.clients,
+        rows_per_client=args.rows_per_client,
+        shift=args.shift,
+    )
+
+
+def _options(args: Namespace) -> dict[str, Any]:
+    names = ("rounds", "participation", "fairness", "eval_every", "device", "out")
+    return {name: getattr(args, name) for name in names}
+
+
+def _present(found: fl.Result | Study, args: Namespace) -> None:
+    print(json.dumps(found.summary(), allow_nan=False) if args.json else found)
+    if args.csv:
+        found.to_csv(args.csv)
+    if args.plot:
+        import matplotlib
+
+        matplotlib.use("agg")
+        try:
+            found.plot().savefig(args.plot, dpi=120)
+        except (OSError, ValueError) as error:
+            raise FedliteError(f"cannot save the figure as {args.plot}: {error}") from error

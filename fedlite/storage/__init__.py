@@ -1,0 +1,1 @@
+"""Runs on disk. docs/saved-runs.md describes the format."""

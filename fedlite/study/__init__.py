@@ -1,0 +1,1 @@
+"""Methods × settings × seeds: paired, in parallel, and summed up."""
