@@ -1,27 +1,88 @@
 """Downloads, checksummed and cached."""
 
 import os
+import sys
 from pathlib import Path
 
 from fedlite.checks import FedliteError
 
+URLS = {
+    "mnist": "https://storage.googleapis.com/cvdf-datasets/mnist/",
+    "fashion-mnist": (
+        "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion/"
+    ),
+    "emnist": "https://biometrics.nist.gov/cs_links/EMNIST/",
+    "cifar-10": "https://www.cs.toronto.edu/~kriz/",
+    "cifar-100": "https://www.cs.toronto.edu/~kriz/",
+    "svhn": "http://ufldl.stanford.edu/housenumbers/",
+}
+FILES = {  # with the SHA-256 of each
+    "mnist": {
+        "train-images-idx3-ubyte.gz": (
+            "440fcabf73cc546fa21475e81ea370265605f56be210a4024d2ca8f203523609"
+        ),
+        "train-labels-idx1-ubyte.gz": (
+            "3552534a0a558bbed6aed32b30c495cca23d567ec52cac8be1a0730e8010255c"
+        ),
+        "t10k-images-idx3-ubyte.gz": (
+            "8d422c7b0a1c1c79245a5bcf07fe86e33eeafee792b84584aec276f5a2dbc4e6"
+        ),
+        "t10k-labels-idx1-ubyte.gz": (
+            "f7ae60f92e00ec6debd23a6088c31dbd2371eca3ffa0defaefb259924204aec6"
+        ),
+    },
+    "fashion-mnist": {
+        "train-images-idx3-ubyte.gz": (
+            "3aede38d61863908ad78613f6a32ed271626dd12800ba2636569512369268a84"
+        ),
+        "train-labels-idx1-ubyte.gz": (
+            "a04f17134ac03560a47e3764e11b92fc97de4d1bfaf8ba1a3aa29af54cc90845"
+        ),
+        "t10k-images-idx3-ubyte.gz": (
+            "346e55b948d973a97e58d2351dde16a484bd415d4595297633bb08f03db6a073"
+        ),
+        "t10k-labels-idx1-ubyte.gz": (
+            "67da17c76eaffca5446c3361aaab5c3cd6d1c2608764d35dfb1850b086bf8dd5"
+        ),
+    },
+    "emnist": {"gzip.zip": "fb9bb67e33772a9cc0b895e4ecf36d2cf35be8b709693c3564cea2a019fcda8e"},
+    "cifar-10": {
+        "cifar-10-binary.tar.gz": "c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd"
+    },
+    "cifar-100": {
+        "cifar-100-binary.tar.gz": (
+            "58a81ae192c23a4be8b1804d68e518ed807d710a4eb253b1f2a199162a40d8ec"
+        )
+    },
+    "svhn": {
+        "train_32x32.mat": "435e94d69a87fde4fd4d7f3dd208dfc32cb6ae8af2240d066de1df7508d083b8",
+        "test_32x32.mat": "cdce80dfb2a2c4c6160906d0bd7c68ec5a99d7ca4831afa54f09182025b6a75b",
+    },
+}
 
-def fetch(name: str, url: str, files: dict[str, str]) -> list[Path]:
-    """The paths of `files` (name: SHA-256), downloaded from `url` unless the cache has them.
 
-    The cache is the folder that FEDLITE_DATA names, or else the system's own cache folder.
-    """
+def cache_folder(name: str) -> Path:
+    """A data set's place in the folder that FEDLITE_DATA names, or else in the system's cache."""
     import pooch
 
-    folder = Path(os.environ.get("FEDLITE_DATA") or pooch.os_cache("fedlite")).expanduser() / name
+    return Path(os.environ.get("FEDLITE_DATA") or pooch.os_cache("fedlite")).expanduser() / name
+
+
+def fetch(name: str) -> list[Path]:
+    """The paths of a data set's files, downloaded unless the cache has them whole."""
+    import pooch
+
+    url, files, folder = URLS[name], FILES[name], cache_folder(name)
     try:
-        return [
-            Path(pooch.retrieve(url + file, f"sha256:{checksum}", fname=file, path=folder))
-            for file, checksum in files.items()
-        ]
+        for file, checksum in files.items():
+            # The file gets its name only once it is complete and its checksum is right.
+            pooch.retrieve(
+                url + file, f"sha256:{checksum}", file, folder, progressbar=sys.stderr.isatty()
+            )
     except (OSError, ValueError) as error:
         cause = "a file has the wrong checksum" if "SHA256" in str(error) else str(error)
         raise FedliteError(
-            f"cannot download {name}. Get {', '.join(files)} from {url} and put them in {folder} "
-            f"(cause: {cause})"
+            f"cannot download {name}. Get {', '.join(files)} from {url} and put them in {folder}, "
+            f"or give the path of a folder that has them (cause: {cause})"
         ) from error
+    return [folder / file for file in files]

@@ -1,35 +1,40 @@
 """Data sets by name or by path."""
 
-import gzip
 import os
-import zipfile
-import zlib
+import re
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from fedlite.backend import Array
 from fedlite.checks import FedliteError, unknown
-from fedlite.data.dataset import Dataset
-from fedlite.data.download import fetch
+from fedlite.data.cifar import read_cifar
+from fedlite.data.dataset import Dataset, plain_name
+from fedlite.data.download import FILES, URLS, cache_folder, fetch
+from fedlite.data.files import reading, visible
+from fedlite.data.idx import read_emnist, read_mnist
+from fedlite.data.images import read_images
+from fedlite.data.leaf import leaf_files, read_femnist
+from fedlite.data.npz import read_npz
+from fedlite.data.svhn import read_svhn
 
-FASHION_URL = "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion/"
-FASHION_DEBIAN = Path("/usr/share/datasets/fashion-mnist")  # from dataset-fashion-mnist
-FASHION_FILES = {  # in the order X, y, X_test, y_test, with the SHA-256 of each download
-    "train-images-idx3-ubyte.gz": (
-        "3aede38d61863908ad78613f6a32ed271626dd12800ba2636569512369268a84"
+NAMES = ("digits", "mnist", "fashion-mnist", "emnist", "femnist", "cifar-10", "cifar-100", "svhn")
+READERS: dict[str, tuple[str, Callable[[Path], Dataset]]] = {  # with the file names each reads
+    "mnist": (r"(train|t10k)-(images|labels)[-.]idx[13]-ubyte(\.gz)?", read_mnist),
+    "emnist": (r"gzip\.zip|emnist-byclass-.*-ubyte(\.gz)?", read_emnist),
+    "cifar-10": (
+        r"cifar-10-binary.*\.(tar|gz|tgz)|(data_batch_\d|test_batch)\.bin",
+        partial(read_cifar, n_classes=10),
     ),
-    "train-labels-idx1-ubyte.gz": (
-        "a04f17134ac03560a47e3764e11b92fc97de4d1bfaf8ba1a3aa29af54cc90845"
+    "cifar-100": (
+        r"cifar-100-binary.*\.(tar|gz|tgz)|(train|test)\.bin",
+        partial(read_cifar, n_classes=100),
     ),
-    "t10k-images-idx3-ubyte.gz": (
-        "346e55b948d973a97e58d2351dde16a484bd415d4595297633bb08f03db6a073"
-    ),
-    "t10k-labels-idx1-ubyte.gz": (
-        "67da17c76eaffca5446c3361aaab5c3cd6d1c2608764d35dfb1850b086bf8dd5"
-    ),
+    "svhn": (r"(train|test)_32x32\.mat", read_svhn),
 }
+SUBFOLDERS = ("raw", "gzip", "cifar-10-batches-bin", "cifar-100-binary")  # left by unpacking
+PICKLED_CIFAR = r"cifar-100?-python.*|cifar-10-batches-py|data_batch_\d|test_batch"
+FASHION_DEBIAN = Path("/usr/share/datasets/fashion-mnist")  # from dataset-fashion-mnist
 FASHION_CLASSES = (
     *("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat"),
     *("Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"),
@@ -37,65 +42,102 @@ FASHION_CLASSES = (
 
 
 def load(source: Any, *, label: str | None = None, client_column: str | None = None) -> Dataset:
-    """Load "digits", "fashion-mnist", or an .npz file with X and y (and X_test and y_test).
+    """Load a data set by name, or from a table, a data frame, an .npz file or a folder.
+
+    The names are digits, mnist, fashion-mnist, emnist, femnist, cifar-10, cifar-100 and svhn. A
+    folder holds the files of one of those, or images as CLASS/* or as train/CLASS/* with
+    test/CLASS/*. In a table or an .npz file, `label` names the labels, and `client_column` the
+    column or array that gives each row's client.
 
     >>> load("digits")
     Dataset(digits: 1797 rows of shape (1, 8, 8), 10 classes)
     """
-    is_path = isinstance(source, str | os.PathLike)
-    if not is_path or Path(source).suffix.lower() in (".csv", ".tsv", ".txt"):
+    text = os.fsdecode(source) if isinstance(source, str | os.PathLike) else None
+    if text is None or text.lower().endswith((".csv", ".tsv", ".txt")):
         from fedlite.data.table import read_table
 
         return read_table(source, label, client_column)
-    named = {"digits": _digits, "fashion-mnist": _fashion_mnist}
-    if isinstance(source, str) and source in named:
-        return named[source]()
-    if str(source).lower().endswith(".npz"):
-        return _npz(Path(source).expanduser(), label or "y", client_column)
-    raise unknown("data set", str(source)[:200], [*named, "the path of an .npz file"])
+    path = Path(os.path.abspath(os.path.expanduser(text)))
+    if path.suffix.lower() == ".npz":
+        return read_npz(path, "y" if label is None else label, client_column)
+    if label is not None:
+        raise FedliteError(f"label is for tables and .npz files, but {text} has its own labels")
+    name = {_plain(name): name for name in NAMES}.get(_plain(text))
+    if source not in NAMES and text and os.path.exists(path):
+        with reading(path):
+            data = _by_path(path)
+    elif name:
+        data = _by_name(name)
+    else:
+        paths = "the path of a .csv, .tsv or .npz file or of a folder that exists"
+        raise unknown("data set", text[:200], [*NAMES, paths])
+    if client_column is not None and plain_name(client_column) not in data.groups:
+        has = f"only {', '.join(data.groups)}" if data.groups else "none: choose another split"
+        raise FedliteError(f"{text} has no column {client_column!r} to name clients; it has {has}")
+    return data
 
 
-def _digits() -> Dataset:
-    from sklearn.datasets import load_digits
-
-    digits = load_digits()
-    return Dataset(digits.images, digits.target, name="digits")
+def _plain(name: str) -> str:
+    return re.sub("[-_]", "", name.lower())
 
 
-def _fashion_mnist() -> Dataset:
+def _by_name(name: str) -> Dataset:
+    if name == "digits":
+        from sklearn.datasets import load_digits
+
+        digits = load_digits()
+        return Dataset(digits.images, digits.target, name=name)
+    if name == "femnist":
+        return _femnist(cache_folder(name))
     # Debian compresses the files anew, so its copies do not have the downloads' checksums.
-    paths = [FASHION_DEBIAN / name for name in FASHION_FILES]
-    if not all(path.is_file() for path in paths):
-        paths = fetch("fashion-mnist", FASHION_URL, FASHION_FILES)
-    return Dataset(*map(_idx, paths), class_names=FASHION_CLASSES, name="fashion-mnist")
+    paths = [FASHION_DEBIAN / file for file in FILES["fashion-mnist"]]
+    if name != "fashion-mnist" or not all(path.is_file() for path in paths):
+        paths = fetch(name)
+    with reading(paths[0].parent):
+        if name == "fashion-mnist":
+            return read_mnist(paths[0], name, FASHION_CLASSES)
+        return READERS[name][1](paths[0])
 
 
-def _idx(path: Path) -> Array:
-    """An IDX file of bytes: 0, 0, 8, the number of axes, a big-endian size for each, the data."""
-    try:
-        raw = gzip.decompress(path.read_bytes())
-        if len(raw) < 4 or raw[:3] != b"\0\0\x08":
-            raise ValueError("it does not start like an IDX file of bytes")
-        shape = np.frombuffer(raw, ">u4", count=raw[3], offset=4)
-        return np.frombuffer(raw, np.uint8, offset=4 + 4 * raw[3]).reshape(shape)
-    except (OSError, EOFError, ValueError, zlib.error) as error:
-        raise FedliteError(f"cannot read {path}: {error}") from error
+def _femnist(folder: Path) -> Dataset:
+    with reading(folder):
+        if files := leaf_files(folder):
+            return read_femnist(files)
+    raise FedliteError(
+        "femnist has no direct download. Get https://github.com/TalwalkarLab/leaf, run "
+        "'./preprocess.sh -s niid --sf 0.05 -k 0 -t sample' in its data/femnist, and put the "
+        f"folders data/train and data/test in {folder}, or give the path of a folder that has them"
+    )
 
 
-def _npz(path: Path, label: str, client_column: str | None) -> Dataset:
-    needed = ["X", label, *([client_column] if client_column else [])]
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as stored:
-            names = stored.files
-            arrays = {n: stored[n] for n in (*needed, "X_test", f"{label}_test") if n in names}
-    except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
-        raise FedliteError(f"cannot read {path}: {error}") from error
-    if not set(needed) <= arrays.keys():
-        raise FedliteError(
-            f"{path} must hold arrays named {' and '.join(needed)}, but it holds {names}"
+def _by_path(path: Path) -> Dataset:
+    """Tell the format by the names of the files."""
+    nearby = [path]
+    for folder in filter(Path.is_dir, [path, *(path / name for name in SUBFOLDERS)]):
+        nearby += visible(folder)
+    found = {
+        name: file
+        for name, (pattern, _) in READERS.items()
+        for file in nearby
+        if re.fullmatch(pattern, file.name) and file.is_file()
+    }
+    if len(found) > 1:
+        files = " or ".join(map(str, found.values()))
+        raise ValueError(f"it holds several data sets. Give the path of one: {files}")
+    for name, file in found.items():
+        with reading(file if file == path else file.parent):
+            return READERS[name][1](file)
+    if pickled := [file.name for file in nearby if re.fullmatch(PICKLED_CIFAR, file.name)]:
+        name = "cifar-100" if "cifar-100" in pickled[0] else "cifar-10"
+        raise ValueError(
+            "this is CIFAR's pickled version, and unpickling can run any code. Load "
+            f"{name!r} by name, or get the binary version: {URLS[name]}{name}-binary.tar.gz"
         )
-    extra: dict[str, Any] = {}
-    if client_column:
-        extra["groups"] = {client_column: arrays[client_column]}
-    test = arrays.get("X_test"), arrays.get(f"{label}_test")
-    return Dataset(arrays["X"], arrays[label], *test, name=path.stem, **extra)
+    if json_files := [path] if path.suffix == ".json" else leaf_files(path):
+        return read_femnist(json_files)
+    if path.is_dir():
+        return read_images(path)
+    raise ValueError(
+        "it is not a .csv, .tsv, .txt or .npz file, nor named like a file of a known data set. "
+        "Save a spreadsheet as .csv; unpack an archive of images and give its folder"
+    )

@@ -1,73 +1,99 @@
 import gzip
 import hashlib
-import struct
+import re
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import numpy as np
 import pytest
+import samples
 from numpy.testing import assert_array_equal
+from samples import DOWNLOADS, GREY, LABELS, write
 
 import fedlite as fl
-from fedlite.data import sources
-
-IMAGES, LABELS = np.arange(120, dtype="u1").reshape(20, 2, 3), np.arange(20, dtype="u1") % 10
+from fedlite.data import download, sources
 
 
 @pytest.fixture
-def host(tmp_path, monkeypatch):
-    """A folder of tiny Fashion-MNIST files, served on loopback in place of the real ones."""
-    folder, checksums = tmp_path / "host", {}
-    folder.mkdir()
-    for name, x in zip(sources.FASHION_FILES, [IMAGES, LABELS, IMAGES[:5], LABELS[:5]]):
-        raw = gzip.compress(struct.pack(f">HBB{x.ndim}I", 0, 8, x.ndim, *x.shape) + x.tobytes())
-        (folder / name).write_bytes(raw)
-        checksums[name] = hashlib.sha256(raw).hexdigest()
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("FEDLITE_DATA", str(tmp_path / "my données"))
+    return tmp_path / "my données"
+
+
+@pytest.fixture
+def host(tmp_path, cache, monkeypatch):
+    """A folder of tiny data sets, served on loopback in place of the real ones."""
+    folder = tmp_path / "host"
     server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder))
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    monkeypatch.setattr(sources, "FASHION_URL", f"http://127.0.0.1:{server.server_port}/")
-    monkeypatch.setattr(sources, "FASHION_FILES", checksums)
+    for name in download.URLS:
+        write(folder / name, DOWNLOADS[name])
+        checksums = {file: hashlib.sha256(raw).hexdigest() for file, raw in DOWNLOADS[name].items()}
+        monkeypatch.setitem(download.URLS, name, f"http://127.0.0.1:{server.server_port}/{name}/")
+        monkeypatch.setitem(download.FILES, name, checksums)
     monkeypatch.setattr(sources, "FASHION_DEBIAN", tmp_path / "absent")
-    monkeypatch.setenv("FEDLITE_DATA", str(tmp_path / "my données"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     yield folder
     server.shutdown()
     server.server_close()
 
 
-def test_download_then_cache(host):
-    assert_array_equal(fl.load("fashion-mnist").X[:, 0], IMAGES)
-    for file in host.iterdir():
+def test_the_samples_stand_for_every_download():
+    assert download.URLS.keys() == set(sources.NAMES) - {"digits", "femnist"}
+    for name in download.URLS:
+        assert download.FILES[name].keys() == DOWNLOADS[name].keys()
+        assert all(re.fullmatch("[0-9a-f]{64}", sha) for sha in download.FILES[name].values())
+
+
+@pytest.mark.parametrize("name", DOWNLOADS)
+def test_download_then_cache(name, host, cache):
+    first = fl.load(name)
+    for file in (host / name).iterdir():
         file.unlink()
+    assert_array_equal(fl.load(name).X, first.X)
+    assert (first.name, len(first.y), len(first.y_test)) == (name, 20, 5)
+    assert {path.name for path in (cache / name).iterdir()} == DOWNLOADS[name].keys()
+
+
+@pytest.mark.parametrize("name", DOWNLOADS)
+def test_a_failed_download_says_what_to_put_where(name, host, cache):
+    for file in (host / name).iterdir():
+        file.unlink()
+    files = ", ".join(DOWNLOADS[name])
+    with pytest.raises(fl.FedliteError, match=f"Get {files} from .* in .*my données.{name},"):
+        fl.load(name)
+    write(cache / name, DOWNLOADS[name])
+    assert len(fl.load(name).y) == 20
+
+
+@pytest.mark.parametrize("raw", [b"a login page", DOWNLOADS["svhn"]["train_32x32.mat"][:-1]])
+def test_a_wrong_download_is_not_kept(raw, host, cache):
+    (host / "svhn" / "train_32x32.mat").write_bytes(raw)
+    with pytest.raises(fl.FedliteError, match="wrong checksum"):
+        fl.load("svhn")
+    assert not list((cache / "svhn").iterdir())
+
+
+def test_a_damaged_cache_is_fetched_again(host, cache):
+    fl.load("fashion-mnist")
+    (cache / "fashion-mnist" / "train-labels-idx1-ubyte.gz").write_bytes(b"")
     data = fl.load("fashion-mnist")
-    assert_array_equal(data.y_test, LABELS[:5])
+    assert_array_equal(data.y, LABELS)
     assert data.class_names[9] == "Ankle boot"
 
 
-def test_a_wrong_download_is_not_kept(host, tmp_path):
-    (host / "train-images-idx3-ubyte.gz").write_bytes(b"a login page")
-    with pytest.raises(fl.FedliteError, match="wrong checksum"):
-        fl.load("fashion-mnist")
-    assert not list((tmp_path / "my données" / "fashion-mnist").iterdir())
+def test_femnist_says_how_to_make_its_files(cache):
+    with pytest.raises(fl.FedliteError, match="preprocess.sh .* in .*my données.femnist"):
+        fl.load("femnist")
+    write(cache / "femnist", samples.femnist())
+    assert len(fl.load("femnist", client_column="writer").y) == 20
 
 
-def test_a_damaged_cache_is_fetched_again(host, tmp_path):
-    fl.load("fashion-mnist")
-    (tmp_path / "my données" / "fashion-mnist" / "train-labels-idx1-ubyte.gz").write_bytes(b"")
-    assert_array_equal(fl.load("fashion-mnist").y, LABELS)
-
-
-def test_a_failed_download_says_what_to_put_where(host):
-    (host / "train-images-idx3-ubyte.gz").unlink()
-    with pytest.raises(fl.FedliteError, match="t10k-labels-idx1-ubyte.gz .* in .*my données"):
-        fl.load("fashion-mnist")
-
-
-def test_debians_files_come_first(host, tmp_path, monkeypatch):
-    monkeypatch.setattr(sources, "FASHION_DEBIAN", host)
-    assert len(fl.load("fashion-mnist").y) == 20 and not (tmp_path / "my données").exists()
-    (host / "t10k-images-idx3-ubyte.gz").write_bytes(gzip.compress(b"\0\0\x08\x01\0\0\0\x09abc"))
+def test_debians_files_come_first(host, cache, monkeypatch):
+    monkeypatch.setattr(sources, "FASHION_DEBIAN", folder := host / "fashion-mnist")
+    assert len(fl.load("fashion-mnist").y) == 20 and not cache.exists()
+    (folder / "t10k-images-idx3-ubyte.gz").write_bytes(gzip.compress(b"\0\0\x08\x01\0\0\0\x09abc"))
     with pytest.raises(fl.FedliteError, match="cannot read .*t10k-images"):
         fl.load("fashion-mnist")
 
@@ -81,14 +107,45 @@ def test_the_real_fashion_mnist():
     assert fl.run(fl.FedAvg(lr=0.02), fl.Linear(), federation, rounds=10).global_accuracy > 0.7
 
 
-def test_npz(tmp_path):
-    path = tmp_path / "mes données.npz"
-    np.savez(path, X=IMAGES, y=np.array(["b", "a"] * 10))
-    assert fl.load(path).y[:2].tolist() == ["b", "a"]
-    np.savez(path, data=IMAGES)
-    with pytest.raises(fl.FedliteError, match=r"named X and y, but it holds \['data'\]"):
-        fl.load(path)
-    np.savez(path, X=IMAGES, y=LABELS.astype(object))
-    for bad in path, tmp_path / "absent.npz":
-        with pytest.raises(fl.FedliteError, match="cannot read"):
-            fl.load(bad)
+def test_names_and_paths(host, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert fl.load("CIFAR10").name == "cifar-10"
+    write(tmp_path / "svhn", samples.images())
+    assert len(fl.load("svhn").y) == 20 and len(fl.load("./svhn").y) == 4
+    for source in "cifar-1000", "", "no/such/folder", "a\0b", "x" * 9999, "~nobody-at-all/x":
+        with pytest.raises(fl.FedliteError, match="unknown data set .* choose from: digits, mnist"):
+            fl.load(source)
+    with pytest.raises(fl.FedliteError, match="Save a spreadsheet as .csv"):
+        fl.load(write(tmp_path, {"a.xlsx": b"PK"}) / "a.xlsx")
+
+
+def test_columns_that_a_source_lacks(tmp_path):
+    with pytest.raises(fl.FedliteError, match="digits has its own labels"):
+        fl.load("digits", label="kind")
+    with pytest.raises(fl.FedliteError, match="digits has no column 'site'"):
+        fl.load("digits", client_column="site")
+    with pytest.raises(fl.FedliteError, match="no column 'site' .* only writer"):
+        fl.load(write(tmp_path, samples.femnist()), client_column="site")
+
+
+def test_a_folder_with_two_data_sets_is_not_guessed_at(tmp_path):
+    write(tmp_path, samples.mnist() | samples.svhn())
+    with pytest.raises(fl.FedliteError, match="several data sets.*ubyte or .*32x32.mat"):
+        fl.load(tmp_path)
+    assert_array_equal(fl.load(tmp_path / "train-images-idx3-ubyte").X[:, 0], GREY)
+
+
+@pytest.mark.parametrize(
+    "file, binary",
+    [
+        ("cifar-10-python.tar.gz", "cifar-10-binary"),
+        ("cifar-100-python.tar.gz", "cifar-100-binary"),
+        ("cifar-10-batches-py/data_batch_1", "cifar-10-binary"),
+        ("cifar-100-python/train", "cifar-100-binary"),
+    ],
+)
+def test_pickled_cifar_points_to_the_binary_version(file, binary, tmp_path):
+    write(tmp_path, {file: b"\x80\x02}q\x01."})
+    for path in tmp_path, tmp_path / file.split("/")[0]:
+        with pytest.raises(fl.FedliteError, match=f"pickled version.*/{binary}.tar.gz"):
+            fl.load(path)

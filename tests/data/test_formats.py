@@ -1,0 +1,170 @@
+import json
+
+import numpy as np
+import pytest
+import samples
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+from samples import CHARACTERS, COLOUR, DOWNLOADS, GREY, LABELS, image, mat, write
+
+import fedlite as fl
+
+MNIST, EMNIST, CIFAR, SVHN = samples.mnist(), samples.emnist(), samples.cifar(10), samples.svhn()
+LAYOUTS = {
+    "mnist": DOWNLOADS["mnist"],
+    "mnist unpacked": MNIST,
+    "mnist under raw": {f"raw/{name}": raw for name, raw in (MNIST | DOWNLOADS["mnist"]).items()},
+    "mnist with dots": {name.replace("-idx", ".idx"): raw for name, raw in MNIST.items()},
+    "mnist unpacked but still named gz": {f"{name}.gz": raw for name, raw in MNIST.items()},
+    "emnist": DOWNLOADS["emnist"],
+    "emnist unzipped": samples.gzipped(EMNIST, "gzip/"),
+    "emnist unpacked": EMNIST,
+    "cifar-10": DOWNLOADS["cifar-10"],
+    "cifar-10 as a tar": {"cifar-10-binary (1).tar": samples.tarred(CIFAR)},
+    "cifar-10 unpacked": {f"cifar-10-batches-bin/{name}": raw for name, raw in CIFAR.items()},
+    "cifar-100": DOWNLOADS["cifar-100"],
+    "cifar-100 unpacked": samples.cifar(100),
+    "svhn": DOWNLOADS["svhn"],
+    "svhn uncompressed": SVHN,
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_pixel_and_label_comes_back(layout, tmp_path):
+    folder = write(tmp_path / "mes données", LAYOUTS[layout])
+    X = GREY[:, None] if "mnist" in layout else COLOUR
+    y = CHARACTERS if "emnist" in layout else LABELS
+    for path in folder, folder / next(iter(LAYOUTS[layout])):
+        data = fl.load(path)
+        assert_array_equal(data.X, X, strict=True)
+        assert_array_equal(data.X_test, X[:5], strict=True)
+        assert (data.y.tolist(), data.y_test.tolist()) == (y.tolist(), y[:5].tolist())
+
+
+def test_class_names(tmp_path):
+    assert "".join(fl.load(write(tmp_path / "a", EMNIST)).class_names) == "012349AZaz"
+    assert fl.load(write(tmp_path / "b", CIFAR)).class_names[9] == "class_9"
+    (tmp_path / "b" / "batches.meta.txt").unlink()
+    assert fl.load(tmp_path / "b").class_names[9] == "9"
+
+
+@pytest.mark.parametrize("prefix", ["", "data/"])
+def test_femnist_pools_each_writers_rows(prefix, tmp_path):
+    data = fl.load(write(tmp_path, {prefix + k: v for k, v in samples.femnist().items()}))
+    assert_allclose(data.X[:, 0], GREY / 255, rtol=1e-6)
+    assert_array_equal(data.y, CHARACTERS)
+    assert data.X.dtype == np.float32 and data.X_test is None
+    assert data.groups["writer"].tolist() == ["f1"] * 8 + ["f2"] * 8 + ["f1"] * 4
+    for part in "train", "train/a.json":
+        assert len(fl.load(tmp_path / prefix / part).y) == 16
+
+
+def leaf(**changes):
+    content = samples.leaf(f1=slice(2))
+    content["user_data"]["f1"] |= changes
+    return {"a.json": json.dumps(content).encode()}
+
+
+def without(files, name):
+    return {key: raw for key, raw in files.items() if key != name}
+
+
+IMAGES, RGB = samples.images(), np.dstack(COLOUR[0])
+X_MAT, LABELS_FILE = np.zeros((32, 32, 3, 2), "u1"), "train-labels-idx1-ubyte"
+FAULTS = {
+    "labels-idx1-ubyte.gz is missing": without(MNIST, LABELS_FILE),
+    "labels.*does not fit the shape": MNIST | {LABELS_FILE: MNIST[LABELS_FILE][:-1]},
+    "labels.*does not fit": MNIST | {LABELS_FILE: MNIST[LABELS_FILE] + b"\0"},
+    "labels.*does not start like an IDX": MNIST | {LABELS_FILE: samples.idx(GREY)},
+    "one label for each of 20 rows": MNIST | {LABELS_FILE: samples.idx(LABELS[:19])},
+    "from 0 to 61": EMNIST | {f"emnist-byclass-{LABELS_FILE}": samples.idx(LABELS + 60)},
+    "also needs data_batch_3.bin": without(CIFAR, "data_batch_3.bin"),
+    "not whole records of 3,073": CIFAR | {"test_batch.bin": bytes(3074)},
+    "has the label 10": CIFAR | {"test_batch.bin": b"\n" + bytes(3072)},
+    "test_32x32.mat: No such file": without(SVHN, "test_32x32.mat"),
+    "from 1 to 10": SVHN | {"test_32x32.mat": mat(X=X_MAT, y=[0, 1])},
+    "X of shape": SVHN | {"test_32x32.mat": mat(X=X_MAT.T, y=[1, 2])},
+    "other than arrays of real": SVHN | {"test_32x32.mat": mat(X={"a": 1}, y=[1, 2])},
+    "version 5 to 7": SVHN | {"test_32x32.mat": b"<html>" * 99},
+    "has the keys users": {"a.json": b"[1, 2]"},
+    "a.json: maximum recursion": {"a.json": b"[" * 10**6},
+    "do not agree for the writer 'f1'": leaf(y=[1]),
+    "each x of the writer 'f1'": leaf(x=["to be", "or not"]),
+    "each y of the writer 'f1'": leaf(y=[1, 1.5]),
+    "nor a folder for each class": {"a.png": image(RGB)},
+    "notes.txt: it is not an image": IMAGES | {"bus/notes.txt": b"hello"},
+    "more: a file belongs here": IMAGES | {"bus/more/a.png": image(RGB)},
+    "cat is empty": IMAGES | {"cat/.DS_Store": b""},
+    "z.png: it has 32x30 pixels .*0.PNG has 32x32": IMAGES | {"bus/z.png": image(RGB[:30])},
+    "z.png: it has .* uint16": IMAGES | {"bus/z.png": image(RGB[..., 0].astype("u2"))},
+    "z.png: it has transparent": IMAGES | {"bus/z.png": image(np.dstack([RGB, RGB[..., 0]]))},
+    "z.png: .*truncated": IMAGES | {"bus/z.png": image(RGB)[:999]},
+    "z.gif: it has several frames": IMAGES
+    | {"bus/z.gif": image(RGB, "GIF", save_all=True, append_images=[Image.fromarray(~RGB)])},
+    "'cat' .* training classes": samples.images("train/") | {"test/cat/a.png": image(RGB)},
+}
+
+
+@pytest.mark.parametrize("message", FAULTS)
+def test_a_fault_is_named(message, tmp_path):
+    with pytest.raises(fl.FedliteError, match=f"^cannot read .*{message}"):
+        fl.load(write(tmp_path, FAULTS[message]))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("format", ["PNG", "BMP", "TIFF", "PPM"])
+def test_a_folder_for_each_class(format, tmp_path):
+    hidden = {".git/x": b"", "bus/._0.png": b"", "bus/Thumbs.db": b"", "__MACOSX/bus/x": b""}
+    data = fl.load(write(tmp_path, samples.images(format=format) | hidden))
+    assert_array_equal(data.X, COLOUR[:4], strict=True)
+    assert data.y.tolist() == ["bus", "bus", "train", "train"] and data.X_test is None
+
+
+def test_train_and_test_folders(tmp_path):
+    files = samples.images("Train/") | samples.images("Test/", n=2) | samples.images("val/")
+    with pytest.warns(UserWarning, match="not read, in .*: README, val"):
+        data = fl.load(write(tmp_path, files | {"README": b""}))
+    assert_array_equal(data.X, COLOUR[:4])
+    assert_array_equal(data.X_test, COLOUR[:2])
+    assert data.y_test.tolist() == ["bus", "train"]
+
+
+def test_grey_deep_opaque_and_turned_images(tmp_path):
+    def load(name, a, b):
+        return fl.load(write(tmp_path / name, {"a/x": a, "b/x": b})).X
+
+    grey, deep = RGB[..., 0], RGB[..., 0].astype("u2") * 257
+    assert load("grey", image(grey), image(grey, "JPEG")).shape == (2, 1, 32, 32)
+    assert_array_equal(load("mixed", image(grey), image(RGB)), [[grey] * 3, COLOUR[0]])
+    assert_array_equal(load("deep", image(deep), image(deep))[0, 0], deep)
+    opaque = np.dstack([RGB, np.full_like(grey, 255)])
+    assert_array_equal(load("opaque", image(RGB), image(opaque))[1], COLOUR[0])
+    exif = Image.Exif()
+    exif[0x0112] = 6  # the orientation: turn it clockwise to view it
+    X = load("turned", image(grey[:9]), image(np.rot90(grey[:9]), exif=exif))
+    assert_array_equal(X[0], X[1])
+
+
+def test_npz(tmp_path):
+    path = tmp_path / "mes données.npz"
+    np.savez(path, X=np.asfortranarray(GREY), y=np.array(["b", "a"] * 10))
+    assert fl.load(path).y[:2].tolist() == ["b", "a"]
+    assert_array_equal(fl.load(path).X[:, 0], GREY)
+    np.savez_compressed(path, X=GREY, kind=LABELS, X_test=GREY, kind_test=LABELS, site=LABELS % 2)
+    data = fl.load(path, label="kind", client_column="site")
+    assert_array_equal(data.y_test, LABELS)
+    assert_array_equal(data.groups["site"], LABELS % 2)
+    with pytest.raises(fl.FedliteError, match="named X and kind and ward, but it holds"):
+        fl.load(path, label="kind", client_column="ward")
+    for message, arrays in {
+        r"named X and y, but it holds \['data'\]": dict(data=GREY),
+        "objects would need unpickling": dict(X=GREY, y=LABELS.astype(object)),
+        "complex128": dict(X=GREY * 1j, y=LABELS),
+        "both X_test and y_test": dict(X=GREY, y=LABELS, X_test=GREY),
+        "données.npz: X has nan at row 0": dict(X=GREY * np.nan, y=LABELS),
+    }.items():
+        np.savez(path, **arrays)
+        with pytest.raises(fl.FedliteError, match=message):
+            fl.load(path)
+    with pytest.raises(fl.FedliteError, match="cannot read .*absent.npz: No such file"):
+        fl.load(tmp_path / "absent.npz")
