@@ -9,7 +9,7 @@ import numpy as np
 
 from fedlite.backend import Array
 from fedlite.data.dataset import Dataset
-from fedlite.data.files import gunzipped, names_of, opened, read_whole, reading
+from fedlite.data.files import names_of, opened, read_whole, reading
 
 PIXELS = 3 * 32 * 32
 MAX_MEMBERS = 1000  # the real archives have under ten
@@ -58,7 +58,7 @@ def _from_folder(folder: Path, wanted: list[str]) -> dict[str, bytearray]:
 def _untar(path: Path, wanted: list[str]) -> dict[str, bytearray]:
     # Unpacked first, so that the limit and gzip's checksum cover the archive's headers too.
     with opened(path) as file:
-        unpacked = io.BytesIO(read_whole(gunzipped(file)))
+        unpacked = io.BytesIO(read_whole(file))
     files = {}
     with reading(path), tarfile.open(fileobj=unpacked, mode="r:") as archive:
         members = list(islice(archive, MAX_MEMBERS + 1))

@@ -2,6 +2,7 @@
 
 import gzip
 import math
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,7 @@ from fedlite.checks import FedliteError
 MAX_BYTES = 8 * 2**30  # of an array; EMNIST's training images, the largest named, take 0.5 GiB
 MAX_ROWS = 50_000_000
 MAX_WHOLE_FILE = 2**30  # unpacked, for formats with no header that gives their size
+MAX_GROWTH = 100  # of such a file as it is unpacked, past its first 32 MiB; CIFAR's is 1.1
 
 
 class Unreadable(FedliteError):
@@ -71,9 +73,16 @@ def read_up_to(file: IO[bytes], size: int) -> bytearray:
 
 
 def read_whole(file: IO[bytes]) -> bytearray:
-    raw = read_up_to(file, MAX_WHOLE_FILE + 1)
-    if len(raw) > MAX_WHOLE_FILE:
-        raise ValueError(f"its contents are over the limit of {MAX_WHOLE_FILE / 2**30:g} GiB")
+    """All of a file, unpacked if it is compressed."""
+    stored = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    contents, raw = gunzipped(file), bytearray()
+    while piece := contents.read(2**22):
+        raw += piece
+        if max(stored, len(raw)) > MAX_WHOLE_FILE:
+            raise ValueError(f"its contents are over the limit of {MAX_WHOLE_FILE / 2**30:g} GiB")
+        if len(raw) > 2**25 + MAX_GROWTH * file.tell():
+            raise ValueError(f"it unpacks to over the limit of {MAX_GROWTH} times its size")
     return raw
 
 

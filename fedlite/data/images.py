@@ -85,7 +85,8 @@ def _pixels(path: Path, n_images: int) -> Array:
         if getattr(image, "is_animated", False) and image.format != "MPO":  # JPEG with a preview
             raise ValueError("it has several frames: save the one you want as its own image")
         ImageOps.exif_transpose(image, in_place=True)
-        if image.has_transparency_data and np.asarray(image.convert("RGBA"))[..., 3].min() < 255:
+        has_alpha = image.mode.endswith("A") or "transparency" in image.info
+        if has_alpha and np.asarray(image.convert("RGBA"))[..., 3].min() < 255:
             raise ValueError("it has transparent pixels: give it a background first")
         pixels = np.asarray(image if deep else image.convert("L" if grey else "RGB"))
     return np.atleast_3d(pixels).transpose(2, 0, 1)

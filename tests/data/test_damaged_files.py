@@ -121,12 +121,12 @@ CLAIMS = {
     "npz": (npz_claiming((10**6, 10**6)), "limit of 8 GiB"),
     "npz of empty rows": (npz_claiming((10**13, 0)), "limit of 8 GiB"),
     "npz of empty texts": (npz_claiming((10**6, 10**7), "<U0"), "limit of 8 GiB"),
-    "npz bomb": ({"a.npz": zipped(ARRAYS | {"y.npy": npy(LABELS) + bytes(2**25)})}, "is longer"),
+    "npz bomb": ({"a.npz": zipped(ARRAYS | {"y.npy": npy(LABELS) + bytes(2**26)})}, "is longer"),
     "mat": (SVHN | {"test_32x32.mat": HUGE_MAT}, "limit of 8 GiB"),
     "mat compressed": (SVHN | {"test_32x32.mat": compressed_mat(HUGE_MAT)}, "limit of 8 GiB"),
     "tar": (tar_claiming(tarfile.REGTYPE), "unexpected end"),
     "tar header": (tar_claiming(tarfile.XHDTYPE), "cannot read"),
-    "tar bomb": ({"cifar-10-binary.tar.gz": BOMB}, "contents are over the limit"),
+    "tar bomb": ({"cifar-10-binary.tar.gz": BOMB}, "100 times its size"),
     "tar of many": (
         {"cifar-10-binary.tar": samples.tarred(dict.fromkeys(map(str, range(1001)), b""))},
         "limit of 1,000",
@@ -138,16 +138,22 @@ CLAIMS = {
 
 
 @pytest.mark.parametrize("case", CLAIMS)
-def test_huge_sizes_are_refused_without_the_memory(case, monkeypatch):
-    monkeypatch.setattr(files, "MAX_WHOLE_FILE", 2**20)
+def test_huge_sizes_are_refused_without_the_memory(case):
     contents, message = CLAIMS[case]
     tracemalloc.start()
     try:
         with pytest.raises(fl.FedliteError, match=message):
             load(contents)
-        assert tracemalloc.get_traced_memory()[1] < 2**24
+        assert tracemalloc.get_traced_memory()[1] < 2**26
     finally:
         tracemalloc.stop()
+
+
+def test_files_that_are_read_whole_have_a_limit(monkeypatch):
+    monkeypatch.setattr(files, "MAX_WHOLE_FILE", 10_000)
+    for contents in samples.femnist(), samples.cifar(10), DOWNLOADS["cifar-10"]:
+        with pytest.raises(fl.FedliteError, match="its contents are over the limit"):
+            load(contents)
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
