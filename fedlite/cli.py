@@ -13,6 +13,7 @@ from fedlite import commands
 from fedlite.algorithms import METHODS
 from fedlite.checks import FedliteError
 from fedlite.data.shifts import SHIFTS
+from fedlite.data.sources import NAMES
 from fedlite.names import MODELS, SPLITS
 
 
@@ -89,7 +90,12 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _training_options(add: Callable[..., Any]) -> None:
-    add("--data", default="digits", metavar="NAME|PATH", help="a data set's name, file or folder")
+    add(
+        "--data",
+        default="digits",
+        metavar="NAME|PATH",
+        help=f"{', '.join(NAMES)}, a file or a folder",
+    )
     add("--label", metavar="COLUMN", help="the column of a table that holds the classes")
     add("--split", default="pow", help=f"{', '.join(SPLITS)} (default: pow)")
     add("--shift", help=", ".join(SHIFTS))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fedlite.backend import Array, get
+from fedlite.backend import Array
 from fedlite.checks import FedliteError, check
 from fedlite.data.dataset import class_numbers
 from fedlite.data.federation import Scaler
@@ -68,6 +68,6 @@ class ClientModel:
 
 
 def classify(algorithm: Algorithm, network: Network, held: Message, X: Array) -> Array:
-    """A client's predictions for scaled rows, on the host."""
+    """A client's class numbers for scaled rows."""
     scores = (algorithm.class_scores(network, held, X[rows]) for rows in network.chunks(len(X), X))
-    return get(np.concatenate([score.argmax(axis=-1) for score in scores]))
+    return np.concatenate([score.argmax(axis=-1) for score in scores])

@@ -10,6 +10,7 @@ from fedlite.backend import Array
 from fedlite.checks import FedliteError
 from fedlite.engine.progress import bar
 from fedlite.engine.simulation import Simulation
+from fedlite.engine.watch import Watch
 from fedlite.metrics import as_accuracies
 
 
@@ -42,7 +43,9 @@ def _train_alone(sim: Simulation) -> Contributions:
     for block, t in bar(work, len(blocks) * sim.rounds, "Training alone", sim.options.progress):
         client = replace(block, round=t)
         w = client.train(sim.w if t == 1 else w)
-        sim.check_weights(client, {"w": w})
+        watch = Watch(t)
+        watch.add(client, {"w": w})
+        watch.check()
         if t == sim.rounds:
             found.validation[client.ids] = [sim.network.accuracy(v, *sim.validation) for v in w]
             found.test[client.ids] = [sim.network.accuracy(v, *sim.test) for v in w]

@@ -5,13 +5,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from fedlite.backend import Array, get, put_beside
+from fedlite.backend import Array, put_beside
 from fedlite.checks import check, check_instance
 from fedlite.engine.client import Client
 from fedlite.engine.client_model import ClientModel, classify
 from fedlite.engine.messages import Message
 from fedlite.engine.server import Server
 from fedlite.engine.simulation import Memory, Simulation
+from fedlite.engine.watch import Watch
 from fedlite.nn.network import Network
 
 Hook = Callable[[Client, Message], Message]
@@ -28,38 +29,35 @@ class Scores(NamedTuple):
 
 
 class _Card:
-    """The scores on the test rows or on V, filled in client by client."""
+    """The right answers on the test rows or on V, counted on the device client by client."""
 
     def __init__(self, sim: Simulation, server: Server, on: Where) -> None:
         check("on", on, Where)
-        f = sim.federation
-        self.sim, self.X, self.y = sim, getattr(sim, on)[0], f.numbers(getattr(f, on).y)
-        self.own, self.found, self.shared = (
-            getattr(f, f"own_{on}"),
-            np.full(f.n_clients, np.nan),
-            None,
-        )
+        self.sim, (self.X, self.y) = sim, getattr(sim, on)
+        self.own = getattr(sim.federation, f"own_{on}")
+        self.counts = np.zeros_like(self.y, shape=len(self.own) + 1)  # the last: the global model
         if sim.algorithm.has_global_model:
-            self.shared = get(sim.network.predict(server.w, self.X)) == self.y
+            self.shared = sim.network.predict(server.w, self.X) == self.y
+            self.counts[-1] = self.shared.sum()
 
     def mark(self, i: int, network: Network, held: Message, is_global: bool) -> None:
-        rows = self.own[i]
-        if len(rows) and is_global and self.shared is not None:
-            self.found[i] = self.shared[rows].mean()
+        algorithm, rows = self.sim.algorithm, put_beside(self.own[i], self.X)
+        if is_global and algorithm.has_global_model:
+            self.counts[i] = self.shared[rows].sum()
         elif len(rows):
-            predicted = classify(
-                self.sim.algorithm, network, held, self.X[put_beside(rows, self.X)]
-            )
-            self.found[i] = (predicted == self.y[rows]).mean()
+            self.counts[i] = (
+                classify(algorithm, network, held, self.X[rows]) == self.y[rows]
+            ).sum()
 
-    def total(self) -> Scores:
-        scored = ~np.isnan(self.found)
+    def total(self, counts: Array) -> Scores:
+        rows = np.array([len(own) for own in self.own])
+        found = counts[:-1] / np.where(rows > 0, rows, np.nan)
         weighted, plain = (
-            float(np.average(self.found[scored], weights=weights)) if scored.any() else np.nan
-            for weights in (self.sim.federation.sizes[scored], None)
+            float(np.average(found[rows > 0], weights=weights)) if rows.any() else np.nan
+            for weights in (self.sim.federation.sizes[rows > 0], None)
         )
-        shared = np.nan if self.shared is None else float(self.shared.mean())
-        return Scores(shared, weighted, plain, self.found)
+        shared = counts[-1] / len(self.y) if self.sim.algorithm.has_global_model else np.nan
+        return Scores(float(shared), weighted, plain, found)
 
 
 class Closing:
@@ -67,44 +65,40 @@ class Closing:
 
     def __init__(self, sim: Simulation, server: Server, memory: Memory) -> None:
         self.sim, self.memory, self.server = sim, memory, server._next(sim.everyone, closing=True)
-        self.messages = sim.assign(self.server)
+        self.round, self.messages = server.round, sim.assign(self.server)
 
+    @np.errstate(all="ignore")  # an overflow is reported as divergence
     def scores(self, *places: Where) -> list[Scores]:
-        """The scores on each of these sets of rows. Each client's model is made once for all."""
-        sim, cards = self.sim, [_Card(self.sim, self.server, on) for on in places]
-        for holding in self._holdings(sim.algorithm.personal):
+        """The scores on each of these sets of rows, for one transfer from the device."""
+        cards, watch = [_Card(self.sim, self.server, on) for on in places], Watch(self.round)
+        for holding in self.holdings(self.sim.algorithm.personal, watch):
             for card in cards:
                 card.mark(*holding)
-        return [card.total() for card in cards]
+        counts = watch.check([card.counts for card in cards]).reshape(len(cards), -1)
+        return [card.total(own) for card, own in zip(cards, counts)]
 
+    @np.errstate(all="ignore")
     def rewards(self, on: Where) -> Array:
         """The accuracy of each client's reward on the shared rows."""
-        sim = self.sim
-        X, y = getattr(sim, on)[0], sim.federation.numbers(getattr(sim.federation, on).y)
-        found = np.zeros(len(sim.everyone))
-        for i, network, held, _ in self._holdings(sim.algorithm.reward):
-            found[i] = (classify(sim.algorithm, network, held, X) == y).mean()
-        return found
+        algorithm, (X, y), watch = self.sim.algorithm, getattr(self.sim, on), Watch(self.round)
+        counts = np.zeros_like(y, shape=len(self.messages))
+        for i, network, held, _ in self.holdings(algorithm.reward, watch):
+            counts[i] = (classify(algorithm, network, held, X) == y).sum()
+        return watch.check([counts]) / len(y)
 
+    @np.errstate(all="ignore")
     def client_model(self, i: int) -> ClientModel:
-        sim = self.sim
-        sim.federation.check_client(i)
-        _, network, held, _ = next(
-            h for h in self._holdings(sim.algorithm.personal, i) if h[0] == i
-        )
-        f = sim.federation
+        algorithm, f, watch = self.sim.algorithm, self.sim.federation, Watch(self.round)
+        f.check_client(i)
+        block = self.holdings(algorithm.personal, watch, only=i)
+        _, network, held, _ = next(holding for holding in block if holding[0] == i)
+        watch.check()
         return ClientModel(
-            network,
-            f.classes,
-            f.class_names,
-            held._on_host(),
-            sim.algorithm,
-            f.scaler,
-            f.encoding,
+            network, f.classes, f.class_names, held._on_host(), algorithm, f.scaler, f.encoding
         )
 
-    def _holdings(
-        self, hook: Hook, only: int | None = None
+    def holdings(
+        self, hook: Hook, watch: Watch, only: int | None = None
     ) -> Iterator[tuple[int, Network, Message, bool]]:
         """Each client's number, network and weights, and whether those are the global model.
 
@@ -113,12 +107,12 @@ class Closing:
         """
         sim, messages = self.sim, self.messages
         for client, message, _ in sim.deliver(messages, self.memory, self.server.round, True, only):
-            with np.errstate(all="ignore"):  # an overflow is reported as divergence
-                held = hook(client, message)
-                check_instance(f"what {hook.__name__} returns", held, Message, "fl.Message(w=w)")
-                self.sim.check_weights(client, held.arrays)
-            held = held if held is message else Message(message.submodel, **held.arrays)
-            for k, i in enumerate(client.ids):
+            held = hook(client, message)
+            check_instance(f"what {hook.__name__} returns", held, Message, "fl.Message(w=w)")
+            if held is not message:
+                watch.add(client, held.arrays)
+                held = Message(message.submodel, **held.arrays)
+            for k, i in enumerate(client.ids.tolist()):
                 whole = message.submodel is None and messages[i].arrays.get("w") is self.server.w
                 yield i, client.model, held._row(k), whole and held is message
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fedlite.backend import Array, get
+from fedlite.backend import Array
 from fedlite.checks import FedliteError, check_instance
 from fedlite.data.federation import Federation
 from fedlite.engine.algorithm import Algorithm
@@ -18,6 +18,7 @@ from fedlite.engine.progress import bar
 from fedlite.engine.server import Server
 from fedlite.engine.simulation import Memory, Options, Simulation
 from fedlite.engine.state import State
+from fedlite.engine.watch import Watch, squared_norms
 from fedlite.nn.models import Model
 from fedlite.randomness import generator
 
@@ -67,17 +68,20 @@ def play_round(state: State) -> State:
         best_held(state._best_held, server, messages) if state._contributions else state._best_held
     )
 
-    memory, exchanges, traces = dict(state._memory), [], []
+    memory, exchanges, traces, watch = dict(state._memory), [], [], Watch(server.round)
     for client, message, positions in sim.deliver(messages, state._memory, server.round):
         reply = algorithm.local(client, message)
         check_instance("what local returns", reply, Message, "fl.Message(w=w)")
-        sim.check_weights(client, reply.arrays)
+        watch.add(client, reply.arrays)
+        watch.add(client, vars(client.state))
         _remember(sim, client, memory)
         reply = Message(message.submodel, **reply.arrays)
         exchanges.append(Exchange(client.ids, positions, message, reply))
         traces.append(client.trace)
 
     _aggregate(sim, server, Replies(exchanges, server.round, len(sim.everyone)))
+    if not watch.check([squared_norms(server.w) < sim.network.limit**2]).all():
+        raise FedliteError(f"the global model diverged in round {server.round}, in aggregate")
     seen = state._seen.copy()
     seen[server.drawn] = True
     return replace(
@@ -101,8 +105,6 @@ def _aggregate(sim: Simulation, server: Server, replies: Replies) -> None:
             f"aggregate must set server.w, of shape {sim.w.shape}, and return nothing"
         )
     server.w = server.w.astype(sim.w.dtype, copy=False)
-    if not get(np.dot(server.w, server.w)) < sim.network.limit**2:
-        raise FedliteError(f"the global model diverged in round {server.round}, in aggregate")
 
 
 def _draw_clients(sim: Simulation, round: int) -> Array:
@@ -118,6 +120,5 @@ def _remember(sim: Simulation, client: Client, memory: Memory) -> None:
         raise FedliteError(
             f"client.state holds {list(state)}, but client_state() gave {list(sim.first_state)}"
         )
-    sim.check_weights(client, state)
     for k, i in enumerate(client.ids.tolist() if state else []):
         memory[i] = {name: (x if x.ndim == 1 else x[k]).copy() for name, x in state.items()}

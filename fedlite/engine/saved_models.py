@@ -13,6 +13,7 @@ from fedlite.engine.client_model import ClientModel
 from fedlite.engine.identity import settings_of
 from fedlite.engine.messages import Message
 from fedlite.engine.state import State
+from fedlite.engine.watch import Watch
 from fedlite.nn import layers
 from fedlite.nn.network import Network
 from fedlite.storage import files
@@ -27,8 +28,8 @@ def write_result(folder: Path, summary: dict[str, Any], state: State) -> None:
     sim, f, order = state._sim, state._sim.federation, []
 
     def clients() -> Iterable[dict[str, Any]]:  # one at a time, so that they never pile up
-        for i, _, held, _ in state._closing._holdings(sim.algorithm.personal):
-            order.append(int(i))
+        for i, _, held, _ in state._closing.holdings(sim.algorithm.personal, Watch(state.round)):
+            order.append(i)
             yield {"submodel": held.submodel, "arrays": held.arrays}
 
     scorer = next(cls for cls in type(sim.algorithm).__mro__ if "class_scores" in vars(cls))

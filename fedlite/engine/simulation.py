@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from fedlite.backend import Array, Device, get, put, put_beside, read_only, working_size
+from fedlite.backend import Array, Device, put, put_beside, read_only, working_size
 from fedlite.checks import (
     Count,
     FedliteError,
@@ -156,28 +156,6 @@ class Simulation:
                     *(block, sizes[block], network, round, self.budget),
                     *(sgd, self.options.seed, *self.train, starts[block]),
                 )
-
-    def check_weights(self, client: Client, arrays: dict[str, Array]) -> None:
-        """Stop at vectors of the wrong shape, and at ones that have blown up."""
-        n, size, sound = len(client.ids), client.model.size, []
-        for name, x in arrays.items():
-            shape = np.shape(x)
-            shared = len(shape) == 1 and (shape[0] != n or shape[0] == size)
-            if not shared and (len(shape) != 2 or shape[0] != n):
-                raise FedliteError(
-                    f"{name} has the shape {shape}, but a block of K = {n} clients needs (K, P) "
-                    "for vectors, and (K, 1) for numbers: add [:, None]"
-                )
-            if x.dtype.kind == "f":
-                limit = self.network.limit**2 if shape[-1] == size else np.inf
-                sound.append(
-                    np.broadcast_to((x[..., None, :] @ x[..., None]).ravel() < limit, (n,))
-                )
-        if sound and not (fine := get(np.stack(sound)).all(axis=0)).all():
-            raise FedliteError(
-                f"training diverged in round {min(client.round, self.rounds)} on client "
-                f"{client.ids[~fine].min()}: lower the step size or any penalty, or set clip"
-            )
 
     def _load(self, rows: Rows) -> tuple[Array, Array]:
         X = self.federation.scaler(rows.X, self.options.dtype)

@@ -7,7 +7,7 @@ of an image is made of long runs of memory. Any axes in front are clients, and t
 """
 
 from dataclasses import dataclass
-from itertools import product
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -41,43 +41,75 @@ class Dense:
     def gradient(self, cache: Any, dy: Array, out: Params) -> None:
         """Write dW = dy·xᵀ and db = Σ dy into `out`."""
         np.matmul(dy, cache.swapaxes(-1, -2), out=out[0])
-        dy.sum(axis=-1, keepdims=True, out=out[1])
+        _sum_columns(dy, out[1])
 
 
 @dataclass(frozen=True)
 class Conv(Dense):
-    """A convolution is a dense layer applied to every patch, with taps = kernel² ("im2col")."""
+    """A convolution is a dense layer applied to every k×k patch, with taps = k².
+
+    Copying out every patch ("im2col") would copy the image k² times. We copy it k times, shifted
+    sideways. The patches of one output line are then k neighbouring lines of that, with no copy.
+    """
 
     padding: int = 0
 
-    @property
+    @cached_property
     def kernel(self) -> int:
         return round(self.taps**0.5)
 
     def forward(self, params: Params, x: Array) -> tuple[Array, Any]:
-        k, p = self.kernel, self.padding
+        (W, b), k, p = params, self.kernel, self.padding
         if p:
             x = np.pad(x, [(0, 0)] * (x.ndim - 3) + [(p, p), (p, p), (0, 0)])
-        *clients, C, H, W, B = x.shape
-        H, W = H - k + 1, W - k + 1
-        patches = np.empty_like(x, shape=(*clients, C, k, k, H, W, B), order="C")
-        for i, j in product(range(k), repeat=2):
-            patches[..., i, j, :, :, :] = x[..., i : i + H, j : j + W, :]
-        y, columns = super().forward(params, patches.reshape(*clients, C * k * k, H * W * B))
-        return y.reshape(*y.shape[:-1], H, W, B), columns
+        *clients, C, height, width, B = x.shape
+        width -= k - 1
+        lines = np.empty_like(x, shape=(*clients, height, C, k, width, B), order="C")
+        for j in range(k):
+            lines[..., j, :, :] = x[..., j : j + width, :].swapaxes(-4, -3)
+        lines = lines.reshape(*clients, -1, width * B)
+        W, outputs = self._swap(W, C, k), (*np.broadcast_shapes(clients, W.shape[:-2]), W.shape[-2])
+        y = np.empty_like(lines, shape=(*outputs, height - k + 1, width * B))
+        for i in range(height - k + 1):
+            np.matmul(W, lines[self._patches(i, C)], out=y[..., i, :])
+        if b is not None:
+            y += b[..., None]
+        return y.reshape(*y.shape[:-1], width, B), lines
 
     def backward(self, params: Params, cache: Any, dy: Array) -> Array:
-        k, p = self.kernel, self.padding
-        *clients, C, H, W, B = dy.shape
-        patches = super().backward(params, cache, dy.reshape(*clients, C, -1))
-        patches = patches.reshape(*clients, self.n_in, k, k, H, W, B)
-        dx = np.zeros_like(patches, shape=(*clients, self.n_in, H + k - 1, W + k - 1, B))
-        for i, j in product(range(k), repeat=2):
-            dx[..., i : i + H, j : j + W, :] += patches[..., i, j, :, :, :]
+        (*clients, _, height, width, B), k, p, C = dy.shape, self.kernel, self.padding, self.n_in
+        W, dy = self._swap(params[0], C, k).swapaxes(-1, -2), dy.reshape(*dy.shape[:-2], -1)
+        lines = np.zeros_like(cache, shape=(*clients, *cache.shape[-2:]))
+        for i in range(height):
+            lines[self._patches(i, C)] += W @ dy[..., i, :]
+        lines = lines.reshape(*clients, -1, C, k, width, B)
+        dx = np.zeros_like(lines, shape=(*clients, C, height + k - 1, width + k - 1, B))
+        for j in range(k):
+            dx[..., j : j + width, :] += lines[..., j, :, :].swapaxes(-4, -3)
         return dx[..., p:-p, p:-p, :] if p else dx
 
     def gradient(self, cache: Any, dy: Array, out: Params) -> None:
-        super().gradient(cache, dy.reshape(*dy.shape[:-3], -1), out)
+        dy = dy.reshape(*dy.shape[:-2], -1)
+        dW: Any = sum(
+            cache[self._patches(i, self.n_in)] @ dy[..., i, :].swapaxes(-1, -2)
+            for i in range(dy.shape[-2])
+        )
+        out[0][...] = self._swap(dW.swapaxes(-1, -2), self.kernel, self.n_in)
+        _sum_columns(dy.reshape(*dy.shape[:-2], -1), out[1])
+
+    def _patches(self, i: int, channels: int) -> Any:
+        """The part of `lines` that output line i reads, in the order (down, channel, across)."""
+        line = channels * self.kernel
+        return ..., slice(i * line, (i + self.kernel) * line), slice(None)
+
+    def _swap(self, W: Array, a: int, b: int) -> Array:
+        """Reorder each row from (a, b, across) to (b, a, across). Weights have channels first."""
+        return W.reshape(*W.shape[:-1], a, b, self.kernel).swapaxes(-3, -2).reshape(W.shape)
+
+
+def _sum_columns(dy: Array, out: Array) -> None:
+    """As a product with ones, which is several times faster than NumPy's sum over short rows."""
+    np.matmul(dy, np.ones_like(dy, shape=(dy.shape[-1], 1)), out=out)
 
 
 class MaxPool:

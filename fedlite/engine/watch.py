@@ -1,0 +1,50 @@
+"""Catching weights that have blown up, without making a GPU wait for each block."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fedlite.backend import Array, get
+from fedlite.checks import FedliteError
+from fedlite.engine.client import Client
+
+
+class Watch:
+    """Keeps its findings on the device until `check`, which fetches them all at once."""
+
+    def __init__(self, round: int) -> None:
+        self.round = round
+        self.ids: list[Array] = []
+        self.sound: list[Array] = []
+
+    def add(self, client: Client, arrays: dict[str, Array]) -> None:
+        n, size = len(client.ids), client.model.size
+        for name, x in arrays.items():
+            shape = np.shape(x)
+            shared = len(shape) == 1 and (shape[0] != n or shape[0] == size)
+            if not shared and (len(shape) != 2 or shape[0] != n):
+                raise FedliteError(
+                    f"{name} has the shape {shape}, but a block of K = {n} clients needs (K, P) "
+                    "for vectors, and (K, 1) for numbers: add [:, None]"
+                )
+            if x.dtype.kind == "f":
+                limit = client.model.limit**2 if shape[-1] == size else np.inf
+                self.ids.append(client.ids)
+                self.sound.append(np.broadcast_to(squared_norms(x) < limit, (n,)))
+
+    def check(self, others: Sequence[Array] = ()) -> Array:
+        """Raise if a client diverged. `others` (flat) share the transfer and are returned."""
+        if not (self.sound or others):
+            return np.zeros(0)
+        found, n = get(np.concatenate([*self.sound, *others])), sum(map(len, self.ids))
+        if not found[:n].all():
+            raise FedliteError(
+                f"training diverged in round {self.round} on client "
+                f"{np.concatenate(self.ids)[found[:n] == 0].min()}: "
+                "lower the step size or any penalty, or set clip"
+            )
+        return found[n:]
+
+
+def squared_norms(x: Array) -> Array:
+    return (x[..., None, :] @ x[..., None]).ravel()
