@@ -15,6 +15,8 @@ from fedlite.checks import FedliteError, check
 Array = NDArray[Any]
 Device = Literal["cpu", "gpu"]
 
+_NO_GPU = "found CuPy and a driver but no NVIDIA GPU: check nvidia-smi and CUDA_VISIBLE_DEVICES"
+
 
 def put(x: Array, device: Device) -> Array:
     """Move a host array to `device`."""
@@ -70,14 +72,34 @@ def _library(x: Array) -> ModuleType:
 
 
 def _cupy() -> ModuleType:
+    """CuPy, if it has a GPU to work on. It imports even without a driver."""
     try:
         import cupy
     except ImportError as error:
+        absent = isinstance(error, ModuleNotFoundError) and error.name == "cupy"
+        problem = "is not installed" if absent else f"fails to load ({error})"
         raise FedliteError(
-            "device 'gpu' needs CuPy: pip install cupy-cuda12x or cupy-cuda13x, to match your CUDA"
+            f"device 'gpu' needs CuPy, which {problem}: pip install 'cupy-cuda13x[ctk]', or "
+            "'cupy-cuda12x[ctk]' if nvidia-smi shows CUDA 12"
         ) from error
     try:
-        cupy.cuda.runtime.getDeviceCount()
+        if cupy.cuda.runtime.getDeviceCount():
+            return cupy
+        problem = _NO_GPU
     except RuntimeError as error:
-        raise FedliteError(f"device 'gpu' needs an NVIDIA GPU and its driver: {error}") from error
-    return cupy
+        problem = _diagnose(error, cupy.cuda.runtime.driverGetVersion())
+    raise FedliteError(f"device 'gpu' {problem}, or use device 'cpu'")
+
+
+def _diagnose(error: RuntimeError, driver: int) -> str:
+    """`driver` is the newest CUDA that the driver supports, 12040 for 12.4, or 0 without one."""
+    if "cudaErrorNoDevice" in str(error):
+        return _NO_GPU
+    if not driver:
+        return "found CuPy but no NVIDIA driver: install one from nvidia.com/drivers"
+    if "cudaErrorInsufficientDriver" in str(error):
+        return (
+            f"found a driver for CUDA {driver // 1000}.{driver % 1000 // 10}, too old for this "
+            "CuPy: update the driver, or install the CuPy for that CUDA in place of this one"
+        )
+    return f"could not start CUDA ({error}): check that nvidia-smi works"

@@ -1,6 +1,7 @@
 """Checks that any method should pass."""
 
 import tempfile
+import traceback
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from fedlite import stand_in
 from fedlite.backend import Array
 from fedlite.data.federation import Federation
 from fedlite.data.partition import partition
@@ -24,6 +26,8 @@ from fedlite.nn.models import CNN, MLP, Model
 
 __all__ = ["check_algorithm"]
 
+Equal = Callable[[Array, Array], bool]
+
 
 def check_algorithm(
     algorithm: Algorithm,
@@ -34,7 +38,8 @@ def check_algorithm(
 ) -> None:
     """Raise an AssertionError that names the first of these that the method is not:
 
-    repeatable, block-size invariant, careful of absent clients, dtype-preserving, resumable.
+    repeatable, block-size invariant, careful of absent clients, dtype-preserving, resumable,
+    ready for a GPU. The last is tried on a strict stand-in, and needs neither a GPU nor CuPy.
     By default it trains a small MLP and a small CNN on five unequal clients, for four rounds.
 
     >>> import fedlite as fl
@@ -57,9 +62,8 @@ def _check(algorithm: Algorithm, model: Model, federation: Federation, options: 
         if not holds:
             raise AssertionError(f"{algorithm.label} with {model} {failure}")
 
-    def same(a: State, b: State, equal: Callable[[Array, Array], bool] = np.array_equal) -> bool:
-        x, y = _outcome(a), _outcome(b)
-        return len(x) == len(y) and all(p.shape == q.shape and equal(p, q) for p, q in zip(x, y))
+    def same(a: State, b: State, equal: Equal = np.array_equal) -> bool:
+        return _agree(_outcome(a), _outcome(b), equal)
 
     states = play()
     require(
@@ -67,7 +71,7 @@ def _check(algorithm: Algorithm, model: Model, federation: Federation, options: 
         "is not repeatable: draw from server.rng and client.draw, and keep state in their `state`",
     )
     require(
-        same(states[-1], play(block_size=1)[-1], lambda p, q: np.allclose(p, q, 1e-7, 1e-9)),
+        same(states[-1], play(block_size=1)[-1], _close),
         "is not block-size invariant: reduce with axis=-1, keepdims=True, never across clients",
     )
     for before, after in pairwise(states):
@@ -87,6 +91,41 @@ def _check(algorithm: Algorithm, model: Model, federation: Federation, options: 
         play(seed=1)  # as a new process would, lose whatever the method keeps elsewhere
         *_, last = play_on(Checkpoints(Path(folder), simulation(), {}).resume([])[1])
     require(same(states[-1], last), "is not resumable: keep all that lasts in server.state")
+    with stand_in.installed():
+        try:
+            last = play(device="gpu")[-1]
+            found = _outcome(last) + _scores(last)
+        except Exception as error:  # the same run passed on NumPy, so the device is the cause
+            raise AssertionError(
+                f"{algorithm.label} with {model} is not ready for a GPU: {error}{_own_line(error)}"
+            ) from error
+    require(
+        _agree(found, _outcome(states[-1]) + _scores(states[-1]), _close),
+        "gives other results on a GPU: do not branch on an array's type, or write into what "
+        "fedlite.backend.get returns, which is a copy there",
+    )
+
+
+def _agree(x: list[Array], y: list[Array], equal: Equal) -> bool:
+    return len(x) == len(y) and all(p.shape == q.shape and equal(p, q) for p, q in zip(x, y))
+
+
+def _close(p: Array, q: Array) -> bool:
+    return np.allclose(p, q, 1e-7, 1e-9, equal_nan=True)
+
+
+def _own_line(error: Exception) -> str:
+    """The last line before the error that is neither fedlite's nor NumPy's, if there is one."""
+    libraries = {Path(__file__).parent, Path(np.__file__).parent}
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if libraries.isdisjoint(Path(frame.filename).parents):
+            return f"\n{frame.filename}, line {frame.lineno}: {frame.line}"
+    return ""
+
+
+def _scores(state: State) -> list[Array]:
+    """What comes of the hooks that close a run."""
+    return [state.evaluate().client_accuracies, state._closing.rewards("test")]
 
 
 def _outcome(state: State) -> list[Array]:

@@ -1,0 +1,132 @@
+"""A stand-in for CuPy. It computes in NumPy, and refuses what a GPU refuses or would wait for."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.lib.stride_tricks import as_strided
+
+ATTRIBUTES = "shape ndim size dtype itemsize nbytes strides flags T".split()
+WAITING = """allclose argwhere array_equal bincount compress extract flatnonzero item nonzero
+    sliding_window_view tolist unique""".split()
+MIXED = "a host array met a device array: move it with fedlite.backend.put_beside(x, w)"
+WAITS = "waits for the device: choose with np.where(test, a, b), or call fedlite.backend.get(x)"
+
+
+class Call(NamedTuple):
+    name: str  # as under `cupy`: "exp", "linalg.norm", "ndarray.sum"
+    n_args: int
+    keywords: tuple[str, ...]
+
+
+_calls: Counter[Call] = Counter()
+
+
+@contextmanager
+def installed() -> Iterator[Counter[Call]]:
+    """Inside, `device="gpu"` means the stand-in. Yields a running count of the calls on it."""
+    before = {"cupy": sys.modules["cupy"]} if "cupy" in sys.modules else {}
+    sys.modules["cupy"] = cupy
+    _calls.clear()
+    try:
+        yield _calls
+    finally:
+        del sys.modules["cupy"]
+        sys.modules.update(before)
+
+
+def _call(name: str, function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    _calls[Call(name, len(args), tuple(options))] += 1
+    if name.split(".")[-1] in WAITING or (name, len(args)) == ("where", 1):
+        raise TypeError(f"{name} {WAITS}")
+    return _wrap(function(*_unwrap(args), **{key: _unwrap(x) for key, x in options.items()}))
+
+
+def _unwrap(x: Any) -> Any:
+    if isinstance(x, np.ndarray):
+        raise TypeError(MIXED)
+    if type(x) in (list, tuple):
+        return type(x)(map(_unwrap, x))
+    return x._data if isinstance(x, DeviceArray) else x
+
+
+def _wrap(x: Any) -> Any:
+    if isinstance(x, list | tuple):
+        return (list if isinstance(x, list) else tuple)(map(_wrap, x))
+    return DeviceArray(x) if isinstance(x, np.ndarray | np.generic) else x
+
+
+def _index(key: Any) -> Any:
+    parts = key if isinstance(key, tuple) else (key,)
+    if any(isinstance(part, DeviceArray) and part.dtype == bool for part in parts):
+        raise TypeError(f"indexing by a mask {WAITS}")
+    return _unwrap(key)
+
+
+class DeviceArray(NDArrayOperatorsMixin):
+    __cuda_array_interface__: dict[str, Any] = {}
+
+    def __init__(self, data: Any) -> None:
+        self._data = np.asarray(data)
+
+    def get(self) -> Any:
+        return _call("ndarray.get", np.ndarray.copy, self)._data
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **options: Any) -> Any:
+        if any(isinstance(x, list | tuple) for x in args):
+            raise TypeError(MIXED)
+        name = f"{ufunc.__name__}.{method}".removesuffix(".__call__")
+        return _call(name, getattr(ufunc, method), *args, **options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
+        return _call(name, function, *args, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ATTRIBUTES:
+            return _wrap(getattr(self._data, name))
+        if name.startswith("_") or not callable(getattr(np.ndarray, name, None)):
+            raise AttributeError(f"a device array has no {name!r}")
+        return partial(_call, f"ndarray.{name}", getattr(np.ndarray, name), self)
+
+    def __getitem__(self, key: Any) -> Any:
+        return _wrap(self._data[_index(key)])
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._data[_index(key)] = _unwrap(value)
+
+    def __len__(self) -> int:
+        return len(self._data)
+
+    def _refuse(self, *args: Any, **options: Any) -> NoReturn:
+        raise TypeError(f"reading a device array with `if`, float() or np.array() {WAITS}")
+
+    __array__ = __bool__ = __float__ = __int__ = __index__ = _refuse
+
+
+def _asarray(x: Any) -> DeviceArray:
+    return x if isinstance(x, DeviceArray) else _call("asarray", lambda _: np.array(x), None)
+
+
+cupy: Any = SimpleNamespace(
+    ndarray=DeviceArray,
+    asarray=_asarray,
+    arange=partial(_call, "arange", np.arange),
+    lib=SimpleNamespace(
+        stride_tricks=SimpleNamespace(
+            as_strided=partial(_call, "lib.stride_tricks.as_strided", as_strided)
+        )
+    ),
+    cuda=SimpleNamespace(
+        runtime=SimpleNamespace(
+            getDeviceCount=partial(_call, "cuda.runtime.getDeviceCount", lambda: 1),
+            memGetInfo=partial(_call, "cuda.runtime.memGetInfo", lambda: (2**30, 2**30)),
+        )
+    ),
+)
