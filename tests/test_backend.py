@@ -13,7 +13,20 @@ from fedlite import backend, stand_in
 from fedlite.algorithms import METHODS
 from fedlite.engine import running
 
+
+class Counting(fl.FedAvg):
+    """Keeps a device array that is not shaped like the model."""
+
+    def setup(self, server):
+        server.state.n = np.zeros_like(server.w, shape=1)
+
+    def aggregate(self, server, replies):
+        server.state.n += 1
+        server.w = server.w + (replies.mean("w") - server.w) / server.state.n
+
+
 VARIANTS = [
+    Counting(),
     *(method() for method in METHODS.values()),
     fl.FedAvg(momentum=0.5, weight_decay=0.01, clip=1),
     fl.PSE(gate="random"),

@@ -5,6 +5,7 @@ import time
 import warnings
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain, repeat
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -120,7 +121,7 @@ class Checkpoints:
         sim, c = self.sim, saved["contributions"]
         first = begin(sim, c and Contributions(*c))
         sim.budget.used |= saved["planned"]
-        state = SimpleNamespace(**self._on_device(saved["server"]))
+        state = SimpleNamespace(**self._placed(saved["server"], vars(first._server.state)))
         clients = {
             i: {name: put_beside(x, sim.w) for name, x in own.items()}
             for i, own in saved["clients"].items()
@@ -139,11 +140,16 @@ class Checkpoints:
         kept = np.flatnonzero(np.isin(saved["history"]["round"], scored))
         return first, last, {name: [x[k] for k in kept] for name, x in saved["history"].items()}
 
-    def _on_device(self, x: Any) -> Any:
-        """Of the server's state, what is shaped like the model goes where the model is."""
+    def _placed(self, x: Any, fresh: Any) -> Any:
+        """Put an array where `setup` puts its namesake, or else by whether it is a model's size."""
         if type(x) is dict:
-            return {key: self._on_device(item) for key, item in x.items()}
+            fresh = fresh if type(fresh) is dict else {}
+            return {key: self._placed(item, fresh.get(key)) for key, item in x.items()}
         if type(x) in (list, tuple):
-            return type(x)(map(self._on_device, x))
-        weights = isinstance(x, np.ndarray) and x.shape[-1:] == self.sim.w.shape
-        return put_beside(x, self.sim.w) if weights else x
+            namesakes = chain(fresh if type(fresh) is type(x) else (), repeat(None))
+            return type(x)(map(self._placed, x, namesakes))
+        if not isinstance(x, np.ndarray):
+            return x
+        if getattr(fresh, "ndim", 0):
+            return put_beside(x, fresh)
+        return put_beside(x, self.sim.w) if x.shape[-1:] == self.sim.w.shape else x
