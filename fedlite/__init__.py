@@ -1,5 +1,8 @@
 """Federated learning from scratch in NumPy, for learning and teaching."""
 
+from importlib import import_module
+from types import ModuleType
+
 from fedlite import metrics, plots, testing
 from fedlite.algorithms import PSE, FedAvg, FedAvgFT, FedRAC, Local
 from fedlite.checks import FedliteError
@@ -66,3 +69,9 @@ __all__ = [
     "run",
     "testing",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "theory":  # loaded on first use: most runs never need it
+        return import_module("fedlite.theory")
+    raise AttributeError(f"module 'fedlite' has no attribute {name!r}")
