@@ -43,7 +43,7 @@ def test_the_command_equals_the_library(digits, capsys):
     "words, message",
     [
         ("run fedrak", "choose from: local, fedavg"),
-        ("run fedavg --data mnst", "choose from: digits, fashion-mnist"),
+        ("run fedavg --data mnst", "choose from: digits, mnist, fashion-mnist"),
         ("run fedavg --split dir", "choose from: iid, pow, cla, dir:A, mix:A, classes:K"),
         ("run fedavg --split dir:nan", "alpha must be a finite number above 0"),
         ("run fedavg --split classes:11", "from 1 to 10"),
