@@ -4,7 +4,9 @@ from importlib import import_module
 from types import ModuleType
 
 from fedlite import metrics, plots, testing
-from fedlite.algorithms import PSE, FedAvg, FedAvgFT, FedRAC, Local
+from fedlite.algorithms import FedAvg, Local
+from fedlite.algorithms.fairness import *  # noqa: F403
+from fedlite.algorithms.personalization import *  # noqa: F403
 from fedlite.checks import FedliteError
 from fedlite.data.dataset import Dataset
 from fedlite.data.federation import Federation

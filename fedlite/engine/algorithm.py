@@ -39,6 +39,7 @@ class Algorithm(SGD):
 
     default_rounds: ClassVar[int] = 100
     needs_contributions: ClassVar[bool] = False
+    needs_everyone: ClassVar[bool] = False  # in every round, whatever the participation
     has_global_model: ClassVar[bool] = True
 
     @property

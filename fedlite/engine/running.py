@@ -124,7 +124,7 @@ def _summarise(state: State, history: History) -> dict[str, Any]:
             "data": sim.federation.name,
             "rounds": sim.rounds,
             "seed": sim.options.seed,
-            "participation": sim.options.participation,
+            "participation": sim.participation,
             **test._asdict(),
             "client_sizes": sim.federation.sizes,
             "client_names": sim.federation.client_names or None,

@@ -1,5 +1,6 @@
 """What stays fixed during a run, and how its clients are gathered into blocks."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -69,12 +70,15 @@ class Simulation:
         check_instance("algorithm", algorithm, Algorithm, "fl.FedAvg()")
         check_instance("model", model, Model, "fl.MLP()")
         check_instance("federation", federation, Federation, "fl.partition(fl.load('digits'))")
+        if algorithm.needs_everyone and options.participation < 1:
+            warnings.warn(f"{algorithm.label} draws every client in every round", stacklevel=3)
         self.algorithm, self.model, self.federation = algorithm, model, federation
         self.options, self.rounds = options, options.rounds or algorithm.default_rounds
         self.everyone = np.arange(federation.n_clients)
         self.network = model.build(federation.train.X.shape[1:], len(federation.classes))
         self.budget = Budget(self.rounds)
-        self.n_drawn = max(1, int(options.participation * federation.n_clients + 1e-9))
+        self.participation = 1.0 if algorithm.needs_everyone else options.participation
+        self.n_drawn = max(1, int(self.participation * federation.n_clients + 1e-9))
         itemsize, copies = np.dtype(options.dtype).itemsize, 8 + self.n_drawn  # 8 to work with
         check_memory(self.network.size, copies, itemsize)
         w = self.network.init(generator(options.seed, "weights"))

@@ -6,7 +6,9 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fedlite.algorithms import PSE, FedAvg, FedRAC
+from fedlite.algorithms import FedAvg
+from fedlite.algorithms.fairness import FedRAC
+from fedlite.algorithms.personalization import PSE
 from fedlite.algorithms.fairness.fedrac import prefix
 from fedlite.backend import Array
 from fedlite.checks import Count, FedliteError, NonNegative, Positive, Settings, check_instance
