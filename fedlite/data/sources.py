@@ -41,18 +41,30 @@ FASHION_CLASSES = (
 )
 
 
-def load(source: Any, *, label: str | None = None, client_column: str | None = None) -> Dataset:
+def load(
+    source: Any,
+    *,
+    label: str | None = None,
+    client_column: str | None = None,
+    fallback: Any = None,
+) -> Dataset:
     """Load a data set by name, or from a table, a data frame, an .npz file or a folder.
 
     The names are digits, mnist, fashion-mnist, emnist, femnist, cifar-10, cifar-100 and svhn. A
     folder holds the files of one of those, or images as CLASS/* or as train/CLASS/* with
     test/CLASS/*. In a table or an .npz file, `label` names the labels, and `client_column` the
-    column or array that gives each row's client.
+    column or array that gives each row's client. With a `fallback`, a named data set is not
+    downloaded: if it is not on disk, the fallback is loaded in its place.
 
     >>> load("digits")
     Dataset(digits: 1797 rows of shape (1, 8, 8), 10 classes)
     """
     text = os.fsdecode(source) if isinstance(source, str | os.PathLike) else None
+    if fallback is not None:
+        if text not in NAMES:
+            raise FedliteError(f"fallback is for the named data sets: {', '.join(NAMES)}")
+        if not _on_disk(text):
+            return load(fallback, label=label, client_column=client_column)
     if text is None or text.lower().endswith((".csv", ".tsv", ".txt")):
         from fedlite.data.table import read_table
 
@@ -67,7 +79,7 @@ def load(source: Any, *, label: str | None = None, client_column: str | None = N
         with reading(path):
             data = _by_path(path)
     elif name:
-        data = _by_name(name)
+        data = _by_name(name, download=fallback is None)
     else:
         paths = "the path of a .csv, .tsv or .npz file or of a folder that exists"
         raise unknown("data set", text[:200], [*NAMES, paths])
@@ -81,7 +93,24 @@ def _plain(name: str) -> str:
     return re.sub("[-_]", "", name.lower())
 
 
-def _by_name(name: str) -> Dataset:
+def _on_disk(name: str) -> bool:
+    if name == "femnist":
+        return bool(leaf_files(cache_folder(name)))
+    return name == "digits" or bool(_debian_files(name) or _files_in(cache_folder(name), name))
+
+
+def _files_in(folder: Path, name: str) -> list[Path]:
+    """All of a data set's files, or none if one is missing."""
+    paths = [folder / file for file in FILES[name]]
+    return paths if all(path.is_file() for path in paths) else []
+
+
+def _debian_files(name: str) -> list[Path]:
+    # Debian compresses the files anew, so its copies do not have the downloads' checksums.
+    return _files_in(FASHION_DEBIAN, name) if name == "fashion-mnist" else []
+
+
+def _by_name(name: str, download: bool) -> Dataset:
     if name == "digits":
         from sklearn.datasets import load_digits
 
@@ -89,10 +118,9 @@ def _by_name(name: str) -> Dataset:
         return Dataset(digits.images, digits.target, name=name)
     if name == "femnist":
         return _femnist(cache_folder(name))
-    # Debian compresses the files anew, so its copies do not have the downloads' checksums.
-    paths = [FASHION_DEBIAN / file for file in FILES["fashion-mnist"]]
-    if name != "fashion-mnist" or not all(path.is_file() for path in paths):
-        paths = fetch(name)
+    paths = _debian_files(name)
+    if not paths:
+        paths = fetch(name) if download else _files_in(cache_folder(name), name)
     with reading(paths[0].parent):
         if name == "fashion-mnist":
             return read_mnist(paths[0], name, FASHION_CLASSES)

@@ -98,6 +98,34 @@ def test_debians_files_come_first(host, cache, monkeypatch):
         fl.load("fashion-mnist")
 
 
+@pytest.mark.parametrize("name", DOWNLOADS)
+def test_a_fallback_stands_in_until_the_files_are_on_disk(name, host, cache):
+    assert fl.load(name, fallback="digits").name == "digits" and not cache.exists()
+    fl.load(name)
+    assert fl.load(name, fallback="digits").name == name
+
+
+def test_with_a_fallback_nothing_is_downloaded(host, cache, monkeypatch):
+    fl.load("fashion-mnist")
+    (labels := cache / "fashion-mnist" / "train-labels-idx1-ubyte.gz").write_bytes(b"")
+    with pytest.raises(fl.FedliteError, match="cannot read .*train-labels"):
+        fl.load("fashion-mnist", fallback="digits")
+    labels.unlink()
+    assert fl.load("fashion-mnist", fallback="digits").name == "digits" and not labels.exists()
+    monkeypatch.setattr(sources, "FASHION_DEBIAN", host / "fashion-mnist")
+    assert fl.load("fashion-mnist", fallback="digits").name == "fashion-mnist"
+
+
+def test_a_fallback_is_for_every_name_and_hides_no_typo(cache):
+    assert fl.load("digits", fallback="mnist").name == "digits"
+    assert fl.load("femnist", fallback="digits").name == "digits"
+    write(cache / "femnist", samples.femnist())
+    assert fl.load("femnist", fallback="digits").name == "femnist"
+    for source in "fashion-mnst", "patients.csv":
+        with pytest.raises(fl.FedliteError, match="fallback is for the named data sets: digits"):
+            fl.load(source, fallback="digits")
+
+
 @pytest.mark.skipif(not sources.FASHION_DEBIAN.is_dir(), reason="needs dataset-fashion-mnist")
 def test_the_real_fashion_mnist():
     data = fl.load("fashion-mnist")
