@@ -9,7 +9,7 @@ import numpy as np
 
 from fedlite.backend import Array, put_beside
 from fedlite.engine.budget import Budget
-from fedlite.engine.sgd import SGD, batches, count_steps, step_sizes
+from fedlite.engine.sgd import SGD, Descent, batches, count_steps, step_sizes
 from fedlite.nn.loss import Batch
 from fedlite.nn.network import Network
 from fedlite.randomness import generator
@@ -59,31 +59,30 @@ class Client:
         `settings` replace the method's own for this call. Calls in one round see the same
         batches unless they differ in `stream`.
         """
-        sgd = self._with(settings)
-        w = np.broadcast_to(w, (len(self.ids), w.shape[-1])).copy(order="C")
-        moving, buffer, start = w[:, only], np.empty_like(w), only.indices(w.shape[1])[0]
-
-        if not (grad or sgd.momentum or sgd.weight_decay or sgd.clip):
-            # The gradient is linear in the rows' weights, so the step size goes in there and
-            # costs no pass over the parameters.
-            for batch, lr in self.steps(stream, **settings):
-                scaled = batch._replace(weight=batch.weight * lr)
-                moving -= self.model.grad(w, scaled, buffer, start)[:, only]
+        sgd, descent = self._with(settings), self.descent(w, only=only, **settings)
+        w, start = descent.w, only.indices(w.shape[-1])[0]
+        if start and only == self.model.head and not (grad or sgd.local_steps):
+            # The body is frozen, so every epoch would compute the same features.
+            w[:, only] = self._above_body(w).train(w[:, only], stream=stream, **settings)
             return w
 
-        if sgd.weight_decay:
-            decay = put_beside(sgd.weight_decay * self.model.penalised[only].astype(w.dtype), w)
-        velocity = np.zeros_like(moving)
+        buffer = np.empty_like(w)
         for batch, lr in self.steps(stream, **settings):
-            g = (grad(w, batch) if grad else self.model.grad(w, batch, buffer, start))[..., only]
-            if sgd.clip:
-                g = g * (sgd.clip / np.maximum(np.linalg.norm(g, axis=-1, keepdims=True), sgd.clip))
-            velocity *= sgd.momentum
-            velocity += g
-            if sgd.weight_decay:
-                velocity += decay * moving
-            moving -= lr * velocity
+            if grad:
+                descent.step(grad(w, batch), lr)
+            elif sgd.momentum or sgd.weight_decay or sgd.clip:
+                descent.step(self.model.grad(w, batch, buffer, start), lr)
+            else:
+                # The gradient is linear in the rows' weights, so the step size goes in there and
+                # costs no pass over the parameters.
+                scaled = batch._replace(weight=batch.weight * lr)
+                descent.moving -= self.model.grad(w, scaled, buffer, start)[:, only]
         return w
+
+    def descent(self, w: Array, *, only: slice = slice(None), **settings: Any) -> Descent:
+        """A copy of `w` that takes the method's steps, momentum and all, in a loop of your own."""
+        w = np.broadcast_to(w, (len(self.ids), w.shape[-1])).copy(order="C")
+        return Descent(self._with(settings), self.model, w, only)
 
     def steps(self, stream: int = 0, **settings: Any) -> Iterator[tuple[Batch, Array]]:
         """Yield this round's batches, each with its step size (K, 1), for a loop of your own."""
@@ -101,6 +100,13 @@ class Client:
         lr = step_sizes(sgd, counts, self.round, self._budget)[..., None]
         yield from zip(self._fetch(rows, (slots < used) / used), self._put(lr))
 
+    def reach(self) -> Array:
+        """How far this round's steps carry a constant gradient of 1: steps × lr, if plain."""
+        sgd = self._sgd
+        lr = step_sizes(sgd, count_steps(sgd, self.sizes), self.round, self._budget)
+        velocity = np.cumsum(float(sgd.momentum) ** np.arange(len(lr)))
+        return self._put((velocity @ lr)[:, None])
+
     def all_rows(self) -> Iterator[Batch]:
         """Yield every training row once, in order and in parts. Each has the weight 1/n."""
         slots, n = np.arange(self.sizes.max()), self.sizes[:, None]
@@ -111,6 +117,22 @@ class Client:
         """Call `sample` with each client's own generator for this round, and stack the results."""
         rngs = (generator(self._seed, purpose, self.round, i) for i in self.ids)
         return self._put(np.stack([np.atleast_1d(sample(rng)) for rng in rngs]))
+
+    def shared_rng(self, purpose: str, round: int) -> np.random.Generator:
+        """A generator that is the same for all clients, as if they had agreed on a seed."""
+        return generator(self._seed, f"shared {purpose}", round)
+
+    def _above_body(self, w: Array) -> "Client":
+        """These clients with the head as their model, and the body's features as their rows."""
+        parts = [(self.model.body.logits(w, batch.X), batch.y) for batch in self.all_rows()]
+        X, y = (np.concatenate(part, axis=1) for part in zip(*parts))
+        return replace(
+            self,
+            model=Network(self.model.layers[-1:], X.shape[2:]),
+            _X=X.reshape(y.size, -1),
+            _y=y.ravel(),
+            _starts=np.arange(len(y)) * y.shape[1],
+        )
 
     def _with(self, settings: dict[str, Any]) -> SGD:
         if "epochs" in settings:

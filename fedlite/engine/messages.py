@@ -1,6 +1,8 @@
 """What travels between the server and the clients."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,11 +60,15 @@ class Exchange(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Replies:
-    """What the drawn clients sent back."""
+    """What the drawn clients sent back. `replies[i]` is client i's message, and copies nothing."""
 
     _exchanges: list[Exchange]
     _round: int
     _n_clients: int
+
+    def __contains__(self, name: str) -> bool:
+        """Whether every reply holds an array of this name."""
+        return all(name in exchange.up.arrays for exchange in self._exchanges)
 
     def mean(self, name: str, weights: ArrayLike | None = None, unheld: Any = 0) -> Array:
         """Σ weight_i·x_i / Σ weight_i, with weights by client number, or equal ones.
@@ -92,12 +98,19 @@ class Replies:
 
     def stack(self, name: str) -> Array:
         """One row for each client, in the order of `server.drawn`."""
-        rows = {
-            i: getattr(exchange.up._row(k), name)
-            for exchange in self._exchanges
-            for k, i in enumerate(exchange.ids)
-        }
-        return np.stack([rows[i] for i in sorted(rows)])
+        return np.stack([getattr(reply, name) for reply in self])
+
+    def __getitem__(self, client: int) -> Message:
+        if client not in self._by_client:
+            raise FedliteError(f"client {client} was not drawn in round {self._round}")
+        return self._by_client[client]
+
+    def __iter__(self) -> Iterator[Message]:
+        return (self[i] for i in sorted(self._by_client))
+
+    @cached_property
+    def _by_client(self) -> dict[int, Message]:
+        return {i: e.up._row(k) for e in self._exchanges for k, i in enumerate(e.ids.tolist())}
 
     def _shares(self, weights: ArrayLike | None) -> list[Array]:
         ids = np.concatenate([exchange.ids for exchange in self._exchanges])

@@ -6,9 +6,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fedlite.backend import Array
+from fedlite.backend import Array, put_beside
 from fedlite.checks import Count, FedliteError, Fraction, Natural, NonNegative, Positive, Settings
 from fedlite.engine.budget import Budget
+from fedlite.nn.network import Network
 
 SCHEDULES: dict[str, Callable[[Any, int], Any]] = {
     "linear": lambda t, T: 1 - t / T,
@@ -40,6 +41,31 @@ class SGD(Settings):
     weight_decay: NonNegative = 0.0
     clip: Positive | None = None
     schedule: Literal["constant", "linear", "cosine", "late-linear"] | Callable = "constant"
+
+
+class Descent:
+    """Weights `w`, of shape (K, P), whose part `only` takes the steps of `SGD` in place."""
+
+    def __init__(self, sgd: SGD, model: Network, w: Array, only: slice) -> None:
+        self.sgd, self.w, self.only, self.moving = sgd, w, only, w[:, only]
+        if sgd.weight_decay:
+            self.decay = put_beside(sgd.weight_decay * model.penalised[only].astype(w.dtype), w)
+        if sgd.momentum:
+            self.velocity = np.zeros_like(self.moving)
+
+    def step(self, gradient: Array, lr: Array) -> None:
+        sgd, g = self.sgd, gradient[..., self.only]
+        if sgd.clip:
+            g = g * (sgd.clip / np.maximum(np.linalg.norm(g, axis=-1, keepdims=True), sgd.clip))
+        if sgd.momentum:
+            self.velocity *= sgd.momentum
+            self.velocity += g
+            if sgd.weight_decay:
+                self.velocity += self.decay * self.moving
+            g = self.velocity
+        elif sgd.weight_decay:
+            g = g + self.decay * self.moving
+        self.moving -= lr * g
 
 
 def count_steps(sgd: SGD, sizes: Array) -> Array:

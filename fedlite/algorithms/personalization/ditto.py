@@ -1,0 +1,64 @@
+"""Ditto."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fedlite.algorithms.fedavg import FedAvg
+from fedlite.backend import Array
+from fedlite.checks import Count, Natural, NonNegative
+from fedlite.engine import Client, Message
+from fedlite.nn.loss import Batch
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ditto(FedAvg):
+    """Beside FedAvg, each client trains a private model v that is drawn towards the global one.
+
+        v ← v − η·(g_i(v) + λ·(v − w)),  where w is what the client was sent
+
+    This takes `personal_epochs` at `personal_lr`, by default as for the global model. Two options
+    are ours, and match `PSE`. A `start` above 1 (None: the second half) is a warm start: v is the
+    global model until that round. With `refit`, every client ends with one more personal pass,
+    against the final w.
+
+    Li, Hu, Beirami and Smith, "Ditto: Fair and Robust Federated Learning Through
+    Personalization", ICML 2021.
+
+    >>> import fedlite as fl
+    >>> federation = fl.partition(fl.load("digits"), fl.ClassesPerClient(2))
+    >>> result = fl.run(fl.Ditto(lam=0.1), fl.MLP(), federation, rounds=10)
+    >>> result.personal_accuracy > result.global_accuracy
+    True
+    """
+
+    lam: NonNegative = 1.0
+    personal_lr: NonNegative | None = None
+    personal_epochs: Natural | None = None
+    start: Count | None = 1
+    refit: bool = False
+    reward_passes: Natural = 0
+
+    def client_state(self, w: Array) -> dict[str, Any]:
+        return {"v": w, "started": self.start == 1}
+
+    def local(self, client: Client, message: Message) -> Message:
+        if client.round >= (self.start or client.rounds // 2 + 1):
+            client.state.v = self._personal_pass(client, message.w)
+            client.state.started[:] = 1
+        return super().local(client, message)
+
+    def personal(self, client: Client, message: Message) -> Message:
+        return Message(w=(self._personal_pass if self.refit else self._own)(client, message.w))
+
+    def _own(self, client: Client, w: Array) -> Array:
+        return np.where(client.state.started > 0, client.state.v, w)
+
+    def _personal_pass(self, client: Client, w: Array) -> Array:
+        def grad(v: Array, batch: Batch) -> Array:
+            return client.grad(v, batch) + self.lam * (v - w)
+
+        given: dict[str, Any] = {"lr": self.personal_lr, "epochs": self.personal_epochs}
+        given = {name: value for name, value in given.items() if value is not None}
+        return client.train(self._own(client, w), grad, **given)

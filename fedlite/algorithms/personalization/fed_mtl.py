@@ -1,0 +1,70 @@
+"""Federated multi-task learning, in the form that papers on neural networks compare with."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from fedlite.backend import Array
+from fedlite.checks import NonNegative
+from fedlite.engine import Algorithm, Client, Message, Replies, Server
+from fedlite.nn.loss import Batch
+
+
+@dataclass(frozen=True, kw_only=True)
+class FedMTL(Algorithm):
+    """Each client has its own model, and a penalty draws those of the m drawn clients together.
+
+        minimise  Σ f_i(x_i) + lam·Σ ‖x_i − x̄‖² + ridge·Σ ‖x_i‖²
+        x_i ← x_i − η·(g_i(x_i) + 2·lam·(x_i − x̄) + 2·ridge·x_i),   x̄ = (x_i + the others)/m
+
+    This is an SGD stand-in with fixed task relations. The paper's method, MOCHA, learns them, and
+    is for linear models. Both penalties default to the customary 10^−(⌊log₁₀ P⌋ + 2) for P
+    weights, which is all but `Local`. For real coupling, try `lam` from 0.01 to 0.5.
+
+    Smith, Chiang, Sanjabi and Talwalkar, "Federated Multi-Task Learning", NIPS 2017.
+
+    >>> import fedlite as fl
+    >>> federation = fl.partition(fl.load("digits"), fl.ClassesPerClient(2))
+    >>> fl.run(fl.FedMTL(lam=0.05), fl.MLP(), federation, rounds=10).personal_accuracy > 0.9
+    True
+    """
+
+    lam: NonNegative | None = None
+    ridge: NonNegative | None = None
+
+    has_global_model: ClassVar[bool] = False
+
+    @property
+    def label(self) -> str:
+        return "Fed-MTL"
+
+    def setup(self, server: Server) -> None:
+        server.state.models = {}  # the latest of each client; the others still hold server.w
+
+    def client_state(self, w: Array) -> dict[str, Any]:
+        return {"w": w}
+
+    def assign(self, server: Server) -> Message | list[Message]:
+        if server.closing:
+            return Message()
+        models = [server.state.models.get(i, server.w) for i in server.drawn.tolist()]
+        total, m = sum(models), len(models)
+        return [Message(others=total - x, m=m) for x in models]
+
+    def local(self, client: Client, message: Message) -> Message:
+        customary = 10.0 ** -(int(math.log10(client.model.size)) + 2)
+        lam, ridge = (customary if x is None else x for x in (self.lam, self.ridge))
+
+        def grad(x: Array, batch: Batch) -> Array:
+            mean = (x + message.others) / message.m
+            return client.grad(x, batch) + 2 * lam * (x - mean) + 2 * ridge * x
+
+        client.state.w = client.train(client.state.w, grad)
+        return Message(w=client.state.w)
+
+    def aggregate(self, server: Server, replies: Replies) -> None:
+        for k, x in enumerate(replies.stack("w")):
+            server.state.models[int(server.drawn[k])] = x
+
+    def personal(self, client: Client, message: Message) -> Message:
+        return Message(w=client.state.w)

@@ -1,0 +1,81 @@
+"""LG-Fed: local representations under a global top."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from fedlite.backend import Array
+from fedlite.checks import FedliteError, Natural
+from fedlite.engine import Algorithm, Client, Message, Replies, Server
+from fedlite.nn.network import Network
+
+
+@dataclass(frozen=True, kw_only=True)
+class LGFed(Algorithm):
+    """Keep the early layers ℓ_i private, and share the last ones, h. It mirrors `FedRep`.
+
+        (ℓ_i, h_i) ← SGD_i(ℓ_i, h)             h ← Σ n_i·h_i / Σ n_i
+
+    `shared_layers` counts layers with weights: by default 2, or fewer if none would stay private.
+    The first `warmup_rounds` are FedAvg, and each client's ℓ_i then starts from their result.
+
+    Liang, Liu, Ziyin, Salakhutdinov and Morency, "Think Locally, Act Globally: Federated Learning
+    with Local and Global Representations", arXiv 2001.01523.
+
+    >>> import fedlite as fl
+    >>> federation = fl.partition(fl.load("digits"), fl.ClassesPerClient(2))
+    >>> fl.run(fl.LGFed(), fl.MLP(), federation, rounds=10).personal_accuracy > 0.9
+    True
+    """
+
+    shared_layers: Natural | None = None
+    warmup_rounds: Natural = 0
+    weighting: Literal["size", "uniform"] = "size"
+
+    has_global_model: ClassVar[bool] = False
+
+    @property
+    def label(self) -> str:
+        return "LG-Fed"
+
+    def setup(self, server: Server) -> None:
+        server.state.needs_early = np.full(len(server.sizes), self.warmup_rounds > 0)
+
+    def client_state(self, w: Array) -> dict[str, Any]:
+        return {"w": w}
+
+    def assign(self, server: Server) -> list[Message]:
+        cut = self._cut(server.model)
+        early, late = server.w[:cut], server.w[cut:]
+        whole, part = Message(early=early, late=late), Message(late=late)
+        return [whole if server.state.needs_early[i] else part for i in server.drawn]
+
+    def local(self, client: Client, message: Message) -> Message:
+        w = client.state.w = client.train(self.personal(client, message).w)
+        cut = self._cut(client.model)
+        if client.round <= self.warmup_rounds:
+            return Message(early=w[:, :cut], late=w[:, cut:])
+        return Message(late=w[:, cut:])
+
+    def aggregate(self, server: Server, replies: Replies) -> None:
+        weights = server.sizes if self.weighting == "size" else None
+        if "early" in replies:
+            early = replies.mean("early", weights)
+        else:
+            early = server.w[: self._cut(server.model)]
+            server.state.needs_early[server.drawn] = False
+        server.w = np.concatenate([early, replies.mean("late", weights)])
+
+    def personal(self, client: Client, message: Message) -> Message:
+        w, cut = client.state.w.copy(), self._cut(client.model)
+        w[:, :cut], w[:, cut:] = message.arrays.get("early", w[:, :cut]), message.late
+        return Message(w=w)
+
+    def _cut(self, model: Network) -> int:
+        """Where the shared layers begin in the vector."""
+        starts, n = [part.start for part in model.parts.values()], len(model.parts)
+        shared = min(2, n - 1) if self.shared_layers is None else self.shared_layers
+        if shared > n:
+            raise FedliteError(f"shared_layers must be from 0 to {n} for this model, not {shared}")
+        return starts[-shared] if shared else model.size

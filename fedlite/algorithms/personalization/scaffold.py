@@ -1,0 +1,61 @@
+"""SCAFFOLD, alone and with fine-tuning."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fedlite.algorithms.personalization.fine_tuning import FineTuning
+from fedlite.backend import Array
+from fedlite.checks import NonNegative
+from fedlite.engine import Algorithm, Client, Message, Replies, Server
+
+
+@dataclass(frozen=True, kw_only=True)
+class SCAFFOLD(Algorithm):
+    """Cancel each client's drift with estimates of its own gradient, c_i, and of everyone's, c.
+
+        x ← w, then K times:  x ← x − η·(g_i(x) − c_i + c)
+        δw_i = x − w                        δc_i = −c − δw_i/(K·η)        c_i ← c_i + δc_i
+        w ← w + server_lr·mean(δw_i)        c ← c + Σ δc_i/N
+
+    This is the paper's option II. N counts all clients, drawn or not, so c stays the mean of all
+    c_i. The paper has no momentum or schedule. With either, we replace K·η by `client.reach()`,
+    which keeps c_i a weighted mean of the gradients on the client's path.
+
+    Karimireddy, Kale, Mohri, Reddi, Stich and Suresh, "SCAFFOLD: Stochastic Controlled Averaging
+    for Federated Learning", ICML 2020.
+
+    >>> import fedlite as fl
+    >>> federation = fl.partition(fl.load("digits"), fl.ClassesPerClient(2))
+    >>> fl.run(fl.SCAFFOLD(), fl.MLP(), federation, rounds=30).global_accuracy > 0.9
+    True
+    """
+
+    server_lr: NonNegative = 1.0
+
+    def setup(self, server: Server) -> None:
+        server.state.c = np.zeros_like(server.w)
+
+    def client_state(self, w: Array) -> dict[str, Any]:
+        return {"c": np.zeros_like(w)}
+
+    def assign(self, server: Server) -> Message:
+        return Message(w=server.w, c=server.state.c)
+
+    def local(self, client: Client, message: Message) -> Message:
+        correction, reach = message.c - client.state.c, client.reach()
+        dw = client.train(message.w, lambda x, batch: client.grad(x, batch) + correction)
+        dw -= message.w
+        dc = np.where(reach > 0, -message.c - dw / reach, 0)  # no steps, no news
+        client.state.c = client.state.c + dc
+        return Message(dw=dw, dc=dc)
+
+    def aggregate(self, server: Server, replies: Replies) -> None:
+        server.w = server.w + self.server_lr * replies.mean("dw")
+        server.state.c = server.state.c + len(server.drawn) / len(server.sizes) * replies.mean("dc")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SCAFFOLDFT(FineTuning, SCAFFOLD):
+    """SCAFFOLD+FT: `SCAFFOLD`, then `FineTuning` without the correction."""
