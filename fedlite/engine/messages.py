@@ -66,7 +66,7 @@ class Replies:
     _round: int
     _n_clients: int
 
-    def __contains__(self, name: str) -> bool:
+    def hold(self, name: str) -> bool:
         """Whether every reply holds an array of this name."""
         return all(name in exchange.up.arrays for exchange in self._exchanges)
 

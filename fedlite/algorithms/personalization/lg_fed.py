@@ -60,7 +60,7 @@ class LGFed(Algorithm):
 
     def aggregate(self, server: Server, replies: Replies) -> None:
         weights = server.sizes if self.weighting == "size" else None
-        if "early" in replies:
+        if replies.hold("early"):
             early = replies.mean("early", weights)
         else:
             early = server.w[: self._cut(server.model)]
