@@ -24,6 +24,10 @@ def pse(ragged):
     return fl.run(fl.PSE(), fl.CNN(), ragged, rounds=4)
 
 
+def cells(ax):
+    return np.asarray(ax.images[0].get_array())
+
+
 def test_split(ragged):
     stacks = [patch.get_data() for patch in fl.plots.split(ragged).axes[0].patches]
     assert_array_equal([s.values - s.baseline for s in stacks], ragged.class_counts.T)
@@ -42,29 +46,77 @@ def test_rewards(fedrac):
     assert len(inside.get_offsets()) == round(5 * fedrac.rate) == 5 - len(outside.get_offsets())
 
 
-def test_ladder_and_submodels(fedrac):
-    state = fedrac.state(5)
-    line = fl.plots.ladder(state).axes[0].lines[0]
-    assert_allclose(line.get_ydata() / 100, state.trace.accuracies)
-    held = fl.plots.submodels(state).axes[3].images[0].get_array()
-    assert_array_equal(held.sum(axis=0), state.trace.counts[1] - fedrac.state(4).trace.counts[1])
-    assert (held[:-1] >= held[1:]).all()
+def test_many_rewards_wrap_into_rows(fedrac):
+    figure = fl.plots.rewards(*[fedrac] * 5)
+    assert [ax.get_subplotspec().rowspan.start for ax in figure.axes] == [0, 0, 0, 1, 1]
+
+
+def test_ladder(fedrac):
+    trace = fedrac.state(5).trace
+    left, right = fl.plots.ladder(fedrac.state(5)).axes
+    assert_allclose(left.lines[0].get_ydata() / 100, trace.accuracies)
+    ids = [int(label.get_text()) for label in right.get_xticklabels()]
+    c, A = trace.contributions[ids], trace.accuracies[-1]
+    assert (np.diff(c) >= 0).all()
+    tops = [(bar.get_y() + bar.get_height()) / 100 for bar in right.patches]
+    assert_allclose(tops, np.maximum(c, (c / c.max() + 1) / 2 * A))
+    targets, got = right.collections[:2]
+    assert_allclose([y / 100 for (_, y), _ in targets.get_segments()], trace.targets[ids])
+    assert_allclose(got.get_offsets()[:, 1] / 100, trace.accuracies[trace.rungs[ids]])
+
+
+def test_submodels_are_a_staircase_in_rank_order(fedrac):
+    before, after = (fedrac.state(t).trace.counts[1] for t in (4, 5))
+    ordered, curves, in_place, counts = fl.plots.submodels(fedrac.state(5)).axes[1::2]
+    stairs, held = cells(ordered) > 0, cells(in_place) > 0
+    assert_array_equal(held.sum(axis=0), after - before)
+    assert (held[:-1] >= held[1:]).all() and (stairs[:, :-1] >= stairs[:, 1:]).all()
+    joined = dict(sorted(line.get_xdata()[[0, -1]].tolist() for line in curves.lines))
+    assert_array_equal(list(joined.values()), np.argsort(before, kind="stable"))
+    assert_array_equal([bar.get_height() for bar in counts.patches], [*before, *after - before])
 
 
 def test_rolling_and_one_submodel(fedrac):
     states = [fedrac.state(t) for t in (2, 3)]
     part = states[1].trace.submodels[0]
     for figure in fl.plots.rolling(states, 0), fl.plots.submodel(part, (12, 9)):
-        assert_array_equal(np.flatnonzero(figure.axes[1].images[0].get_array()[-1]), part[1])
+        assert_array_equal(np.flatnonzero(cells(figure.axes[1])[-1]), part[1])
+
+
+def test_rolling_draws_everyone_and_adds_up_to_the_counts(ragged):
+    states = list(fl.rounds(fl.FedRAC(), fl.MLP((12, 9)), ragged, rounds=6, participation=0.6))
+    *close_up, _, every_round, totals, _ = fl.plots.rolling(states, layer=1).axes
+    counts = [np.zeros(9), *(state.trace.counts[1] for state in states)]
+    assert_array_equal(cells(every_round), np.diff(counts, axis=0))
+    assert_array_equal([bar.get_height() for bar in totals.patches], counts[-1])
+    for ax, state in zip(close_up, states[-4:], strict=True):
+        for label, row in zip(ax.get_yticklabels(), cells(ax), strict=True):
+            assert_array_equal(np.flatnonzero(row), state.trace.submodels[int(label.get_text())][1])
+    drawn = cells(fl.plots.rolling(states, client=0).axes[0]).any(axis=1)
+    assert drawn.tolist() == [0 in state.drawn for state in states]
 
 
 def test_gates_and_attention(pse):
-    trace = pse.state().client_trace(2)
-    gated, _, threshold = fl.plots.gates(pse.state(), 2).axes[1].lines
+    state = pse.state()
+    trace, axes = state.client_trace(2), fl.plots.gates(state, 2).axes
+    gated, _, threshold = axes[1].lines
     assert_array_equal(gated.get_xdata(), np.flatnonzero(trace.gate[1]))
     assert threshold.get_ydata()[0] == trace.threshold[1]
-    matrix = fl.plots.attention(pse.state(), 2).axes[0].images[0].get_array()
+    gap = state.client_state(2).w - pse.state(3).w  # 8 filters of 3×3 come first, then 8 biases
+    distances = np.sqrt((gap[:72].reshape(8, 9) ** 2).sum(axis=1) + gap[72:80] ** 2)
+    bars = sorted(axes[2].patches, key=lambda bar: bar.get_x())
+    assert_allclose([bar.get_height() for bar in bars], distances, rtol=1e-5)
+    matrix = cells(fl.plots.attention(state, 2).axes[0])
     assert_allclose(matrix[0, 1], trace.attention.mean())
+
+
+def test_gates_by_round_skip_the_rounds_without_any(ragged):
+    states = list(fl.rounds(fl.PSE(start=2), fl.MLP((6,)), ragged, rounds=7, participation=0.6))
+    taken = [state for state in states[1:] if 1 in state.drawn]
+    history = fl.plots.gates(iter(states), 1).axes[2]
+    assert 1 < len(taken) < 6
+    assert_array_equal(cells(history), [state.client_trace(1).gate[0] for state in taken])
+    assert [int(t.get_text()) for t in history.get_yticklabels()] == [s.round for s in taken]
 
 
 def test_grad_cam(pse, ragged):
@@ -80,6 +132,13 @@ def test_what_cannot_be_drawn_says_why(fedrac, pse, ragged):
         (lambda: fl.plots.rewards(pse), "fairness=True"),
         (lambda: fl.plots.ladder(pse.state()), "a run of FedRAC"),
         (lambda: fl.plots.ladder(fedrac), r"result.state\(10\)"),
+        (lambda: fl.plots.submodels(pse.state()), "no submodels to draw"),
+        (lambda: fl.plots.rolling([]), "states is empty"),
+        (lambda: fl.plots.rolling({}), "states is empty"),
+        (lambda: fl.plots.rolling({"FedRAC": fedrac}), r"fl.rounds\(...\) yields"),
+        (lambda: fl.plots.rolling([fedrac.state()], layer=2), "layer must be from 0 to 1"),
+        (lambda: fl.plots.rolling([fedrac.state()], client=5), "client must be from 0 to 4"),
+        (lambda: fl.plots.grad_cam({}, X), r"client_model\(0\)"),
         (lambda: fl.plots.gates(pse.state(1), 0), "second half"),
         (lambda: fl.plots.gates(pse.state(), 9), "client must be from 0 to 4"),
         (lambda: fl.plots.grad_cam({"MLP": fedrac.client_model(0)}, X), "needs convolutions"),

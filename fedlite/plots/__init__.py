@@ -1,7 +1,8 @@
 """Pictures of splits, results, and what the methods do inside. Each function returns a Figure."""
 
-from fedlite.plots.allocation import ladder, rolling, submodel, submodels
+from fedlite.plots.allocation import ladder
 from fedlite.plots.data import split
+from fedlite.plots.nesting import rolling, submodel, submodels
 from fedlite.plots.personalization import attention, gates, grad_cam
 from fedlite.plots.results import curves, rewards
 

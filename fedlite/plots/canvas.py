@@ -1,6 +1,6 @@
 """What all figures share. Matplotlib is slow to import, so it is imported on first use."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ else:
     Figure = Any
 
 BLUE, ORANGE, GREEN, RED, GRAY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#b0b0b0"
+EMPTY = "#f0f0f0"
 
 
 def canvas(
@@ -29,6 +30,24 @@ def canvas(
         # A notebook shows a cell's value and then every open figure. Close it once it is shown.
         figure._repr_mimebundle_ = lambda **_: plt.close(figure)
     return figure, axes
+
+
+def grid(ax: Any, rows: Any, labels: Sequence[Any], colors: Sequence[Any] = (EMPTY, BLUE)) -> None:
+    """A cell for each whole number in the labelled `rows`. The number k gets `colors[k]`."""
+    from matplotlib.colors import ListedColormap
+
+    height, width = len(rows), len(rows[0])
+    style = {"aspect": "auto", "interpolation": "nearest", "vmin": -0.5, "vmax": len(colors) - 0.5}
+    ax.imshow(rows, cmap=ListedColormap(colors), **style)
+    if height <= 40:
+        ax.hlines([k - 0.5 for k in range(1, height)], -0.5, width - 0.5, color="white", lw=0.6)
+    if width <= 64:
+        ax.vlines([k - 0.5 for k in range(1, width)], -0.5, height - 0.5, color="white", lw=0.6)
+    step = -(-height // 10)
+    ax.set_yticks(range(0, height, step), labels[::step])
+    ax.spines[:].set_visible(False)
+    ax.tick_params(length=0)
+    whole_numbers(ax.xaxis)
 
 
 def whole_numbers(*axes: Any) -> None:

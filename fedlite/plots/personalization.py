@@ -1,6 +1,6 @@
 """PSE's gates and attention, and where any model looks."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,25 +11,57 @@ from fedlite.data.dataset import as_features
 from fedlite.engine.client_model import ClientModel
 from fedlite.engine.state import State
 from fedlite.nn.saliency import map_extent
-from fedlite.plots.canvas import BLUE, GRAY, RED, Figure, canvas, whole_numbers
+from fedlite.plots.canvas import BLUE, ORANGE, Figure, canvas, grid, whole_numbers
+from fedlite.plots.states import as_states
+
+GATED, FREE = "gated: pulled towards the global model", "free to personalise"
 
 
-def gates(state: State, client: int) -> Figure:
-    """For each gated layer: every channel's Δ, the threshold, and the channels kept close."""
-    trace = _trace(state, client)
+def gates(state: State | Iterable[State], client: int) -> Figure:
+    """For each gated layer: every channel's Δ, its gate, and how far it ends from the global one.
+
+    Given several states, it draws the client's last personal round, and under it the gates of all.
+    """
+    states = as_states(state)
+    taken = [s for s in states if client in s.drawn and hasattr(s.client_trace(client), "gate")]
+    last = (taken or states)[-1]
+    trace, network = _trace(last, client), last._sim.network
     if not trace.gate:
         raise FedliteError("a linear model has no hidden units to gate")
-    figure, (axes,) = canvas(1, len(trace.gate), (2 + 4 * len(trace.gate), 3.8))
-    for layer, (ax, delta, gate) in enumerate(zip(axes, trace.delta, trace.gate)):
-        for chosen, color, label in (gate, BLUE, "kept near the global"), (~gate, GRAY, "free"):
-            ax.vlines(np.flatnonzero(chosen), trace.threshold[layer], delta[chosen], color=color)
-            ax.plot(np.flatnonzero(chosen), delta[chosen], "o", color=color, label=label)
-        ax.axhline(trace.threshold[layer], color=RED, linestyle="--", label="threshold: the mean Δ")
-        ax.set(title=f"layer {layer}", xlabel="channel or neuron", ylabel="Δ = global − personal α")
-        whole_numbers(ax.xaxis)
-    legend = ax.get_legend_handles_labels()
+    gaps = filter(None, network.unpack(last.client_state(client).w - last.messages(client)[0].w))
+    heights = (2.6, 1.5, 2.2)[: 3 if len(taken) > 1 else 2]
+    ratios = {"height_ratios": heights, "width_ratios": [len(g) + 2 for g in trace.gate]}
+    size = (4 + 3 * len(trace.gate), 1 + sum(heights))
+    figure, axes = canvas(len(heights), len(trace.gate), size, sharex="col", **ratios)
+    kind, unit = ("convolution", "channel") if network.n_conv else ("hidden layer", "neuron")
+    for layer, (column, delta, gate, gap) in enumerate(zip(axes.T, trace.delta, trace.gate, gaps)):
+        top, middle, threshold = column[0], column[1], trace.threshold[layer]
+        distance = np.linalg.norm(np.hstack(gap), axis=1)
+        for chosen, color, label in (gate, BLUE, GATED), (~gate, ORANGE, FREE):
+            units = np.flatnonzero(chosen)
+            top.vlines(units, threshold, delta[chosen], color=color, linewidth=2)
+            top.plot(units, delta[chosen], "o", color=color, label=label)
+            middle.bar(units, distance[chosen], color=color)
+        top.axhline(threshold, color="black", linestyle="--", lw=1, label="the layer's mean Δ")
+        top.set(title=f"{kind} {layer}: {gate.sum()} of {len(gate)} gated")
+        if len(taken) > 1:
+            history = [s.client_trace(client).gate[layer] for s in taken]
+            grid(column[2], history, [s.round for s in taken], (ORANGE, BLUE))
+        column[-1].set(xlabel=unit)
+        whole_numbers(top.xaxis)
+        if len(gate) <= 16:
+            top.set_xticks(range(len(gate)))
+    labels = (
+        "score Δ\n(global α − personal α)",
+        "distance from the\nglobal weights",
+        "gate in round",
+    )
+    for ax, label in zip(axes[:, 0], labels):
+        ax.set(ylabel=label)
+    figure.align_ylabels()
+    legend = top.get_legend_handles_labels()
     figure.legend(*legend, loc="outside lower center", ncols=3, frameon=False)
-    figure.suptitle(f"The gates of client {client} in round {state.round}")
+    figure.suptitle(f"The gates of client {client} in round {last.round}")
     return figure
 
 
@@ -43,9 +75,11 @@ def attention(state: State, client: int) -> Figure:
         left.text(column, row, f"{value:.3f}", ha="center", va="center")
     left.set_xticks([0, 1], ["personal u", "global v"])
     left.set_yticks([0, 1], ["mixed a", "mixed b"])
+    left.set(title="mean weights", xlabel="feature that goes in", ylabel="feature that comes out")
     left.spines[:].set_visible(False)
     right.hist(w, bins=50, range=(0, 0.501), color=BLUE)
     right.set(xlabel="weight w on the other model (½: the features agree)", ylabel="training rows")
+    right.set(title="row by row")
     whole_numbers(right.yaxis)
     figure.suptitle(f"The attention of client {client} in round {state.round}")
     return figure
@@ -56,7 +90,7 @@ def grad_cam(
 ) -> Figure:
     """A row of images, and under it each named model's Grad-CAM maps with its predictions."""
     check_instance("models", models, Mapping, "{'PSE': result.client_model(0)}")
-    for model in models.values():
+    for model in models.values() or [None]:
         check_instance("each model", model, ClientModel, "result.client_model(0)")
     X = as_features("X", X)
     if len(X) > 20:
@@ -67,20 +101,25 @@ def grad_cam(
     figure, axes = canvas(1 + len(models), len(X), (0.5 + 1.2 * len(X), 1.35 * (1 + len(models))))
     for ax, image in zip(axes[0], images):
         ax.imshow(image, cmap="gray", vmin=0, vmax=1)
+    for ax, label in zip(axes[0], [] if y is None else np.asarray(y)):
+        ax.set_title(_class_name(next(iter(models.values())), label), fontsize=8, pad=2)
     for row, (name, model), heats in zip(axes[1:], models.items(), maps):
         row[0].set_ylabel(name)
-        names = dict(zip(model.classes, model.class_names))
         extent = map_extent(model.network, layer, heats.shape[1:])
         for ax, image, heat, guess in zip(row, images, heats, model.predict(X)):
             ax.imshow(image.mean(axis=2) if image.ndim == 3 else image, cmap="gray", vmin=0, vmax=1)
             style = {"cmap": "inferno", "alpha": 0.7, "interpolation": "bilinear", "vmin": 0}
             ax.imshow(heat / (heat.max() or 1), extent=extent, vmax=1, **style)
             ax.set(xlim=(-0.5, X.shape[3] - 0.5), ylim=(X.shape[2] - 0.5, -0.5))
-            ax.set_title(str(names.get(guess, guess)), fontsize=8, pad=2)
+            ax.set_title(_class_name(model, guess), fontsize=8, pad=2)
     for ax in axes.flat:
         ax.set(xticks=[], yticks=[])
         ax.spines[:].set_visible(False)
     return figure
+
+
+def _class_name(model: ClientModel, label: object) -> str:
+    return str(dict(zip(model.classes, model.class_names)).get(label, label))
 
 
 def _trace(state: State, client: int) -> SimpleNamespace:

@@ -1,5 +1,6 @@
 """Learning curves and rewards."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -28,11 +29,19 @@ def curves(*results: Result) -> Figure:
 def rewards(*results: Result) -> Figure:
     """Reward against contribution, with the band in which a reward counts as fair."""
     _check(results)
-    n = len(results)
-    figure, (axes,) = canvas(1, n, (0.6 + 3.9 * n, 4.2), sharex=True, sharey=True)
-    for ax, result in zip(axes, results):
+    rows = math.ceil(len(results) / 3)
+    columns = math.ceil(len(results) / rows)
+    size = (max(0.6 + 3.4 * columns, 6), 0.6 + 3.4 * rows)
+    figure, axes = canvas(rows, columns, size, sharex=True, sharey=True)
+    for ax, result in zip(axes.flat, results):
         _rewards(ax, result)
         ax.label_outer()
+    for ax in axes.flat[len(results) :]:
+        ax.remove()
+    legend = axes[0, 0].get_legend_handles_labels()
+    if len({result.alpha for result in results}) > 1:
+        legend[1][0] = "fair band (each method's own α)"
+    figure.legend(*legend, loc="outside lower center", ncols=4, frameon=False)
     return figure
 
 
@@ -45,6 +54,7 @@ def overview(result: Result) -> Figure:
     left.legend(frameon=False)
     if result.rewards is not None:
         _rewards(right, result)
+        right.legend(frameon=False, loc="lower right")
     else:
         right.bar(np.arange(len(result.client_sizes)), 100 * result.client_accuracies, color=BLUE)
         right.set(title="After the last round", xlabel="client", ylabel="personal accuracy (%)")
@@ -80,4 +90,3 @@ def _rewards(ax: Any, result: Result) -> None:
     ax.set_title(
         f"{result.method}\nfairness {number(result.fairness, '.1f')}, rate {result.rate:.2f}"
     )
-    ax.legend(frameon=False, loc="lower right")

@@ -1,0 +1,169 @@
+"""Who holds which unit, for any method that puts `submodels` on the server's trace."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from fedlite.backend import Array
+from fedlite.checks import FedliteError, Natural, check, check_instance
+from fedlite.engine.state import State
+from fedlite.nn.submodel import Submodel
+from fedlite.plots.canvas import BLUE, EMPTY, GRAY, ORANGE, Figure, canvas, grid, whole_numbers
+from fedlite.plots.states import as_states, server_trace, when
+
+CLOSE_UP = 4  # rounds that `rolling` draws client by client
+
+
+def submodel(part: Submodel, widths: Sequence[int]) -> Figure:
+    """The units that one submodel keeps, out of hidden layers of these widths."""
+    check_instance("part", part, Submodel, "fl.Submodel([[0, 2], [1]])")
+    check_instance("widths", widths, Sequence, "(64, 64)")
+    part.check_fits(widths)
+    figure, axes = canvas(len(widths), 1, (8, 0.5 + 0.6 * len(widths)))
+    for layer, (ax,) in enumerate(axes):
+        grid(ax, [np.isin(np.arange(widths[layer]), part[layer])], [f"layer {layer}"])
+    ax.set(xlabel="unit (blue: kept)")
+    return figure
+
+
+def submodels(state: State, closing: bool = False) -> Figure:
+    """One round, layer by layer: who holds which unit, in the order handed out and in place.
+
+    For FedRAC it also draws the counts that decide that order. With `closing`, it is the
+    allocation after that round, which decides the rewards.
+    """
+    trace = _trace(state, closing)
+    widths, counted = state._sim.network.widths, hasattr(trace, "counts")
+    heights = (1.5, 0.8, 1.5, 1.3)[: 3 + counted]
+    size = (4 + 3.5 * len(widths), 1.4 + sum(heights))
+    figure, axes = canvas(len(heights), len(widths), size, height_ratios=heights)
+    for layer, (ordered, between, in_place, *counts) in enumerate(axes.T):
+        ids, held = _holders(state, trace, layer)
+        holders = held.sum(axis=0)
+        order = trace.ranking[layer] if counted else np.argsort(-holders, kind="stable")
+        _clients(ordered, ids, held[:, order])
+        _join(between, order, holders, len(ids))
+        _clients(in_place, ids, held)
+        first = "least used" if counted else "most held"
+        ordered.set(title=f"layer {layer}: the units in order, {first} first", xticks=[])
+        axes[-1, layer].set(xlabel="unit, in its place in the layer")
+        if counted:
+            _counts(counts[0], trace.counts[layer], holders)
+    for ax, label in zip(axes[:, 0], ("client", "", "client", "times held")):
+        ax.set(ylabel=label)
+    if counted:
+        legend = counts[0].get_legend_handles_labels()
+        figure.legend(*legend, loc="outside lower center", ncols=2, frameon=False)
+    figure.suptitle(f"Who holds which unit {when(state, closing)}")
+    return figure
+
+
+def rolling(
+    states: Iterable[State] | Mapping[str, Iterable[State]],
+    client: int | None = None,
+    layer: int | None = None,
+) -> Figure:
+    """The units that all clients hold, or one `client`, round after round.
+
+    Pass what `rounds` yields, for a column per layer. Pass several such runs by name, for a
+    column per run; they are compared at `layer`, by default the first.
+    """
+    check("layer", layer, Natural | None)
+    if isinstance(states, Mapping) and states:
+        columns = [(name, as_states(run), layer or 0) for name, run in states.items()]
+    else:
+        run = as_states([] if isinstance(states, Mapping) else states)
+        _trace(run[0])
+        layers = range(len(run[0]._sim.network.widths)) if layer is None else [layer]
+        columns = [(f"layer {k}", run, k) for k in layers]
+    return _everyone(columns) if client is None else _one_client(columns, client)
+
+
+def _one_client(columns: list[tuple[str, list[State], int]], client: int) -> Figure:
+    figure, (axes,) = canvas(1, len(columns), (4 + 2.5 * len(columns), 4.5))
+    for ax, (name, run, layer) in zip(axes, columns):
+        run[0]._sim.federation.check_client(client)
+        rounds = [_holders(state, _trace(state), layer) for state in run]
+        rows = [held[ids == client].any(axis=0) for ids, held in rounds]
+        grid(ax, rows, [state.round for state in run])
+        ax.set(title=name, xlabel="unit")
+    axes[0].set(ylabel="round")
+    figure.suptitle(f"The units that client {client} holds")
+    return figure
+
+
+def _everyone(columns: list[tuple[str, list[State], int]]) -> Figure:
+    """In each column: a few rounds client by client, all rounds a line each, and the totals."""
+    shown = min(CLOSE_UP, *(len(run) for _, run, _ in columns))
+    heights = [0.75] * shown + [0.3, 2.4, 0.9]  # with a gap after the close-up
+    size = (4 + 2 * len(columns), 0.8 + sum(heights))
+    figure, axes = canvas(len(heights), len(columns), size, sharex="col", height_ratios=heights)
+    most = max(len(run[0].drawn) for _, run, _ in columns)
+    for (*close_up, gap, middle, bottom), (name, run, layer) in zip(axes.T, columns):
+        rounds = [_holders(state, _trace(state), layer) for state in run]
+        for ax, state, (ids, held) in zip(close_up, run[-shown:], rounds[-shown:]):
+            _clients(ax, ids, held, most)
+            if len(ids) > 5:
+                ax.set_yticks([0, len(ids) - 1], ids[[0, -1]])
+            ax.tick_params(labelsize=7)
+            ax.set_ylabel(f"round {state.round}\nby client", fontsize=9)
+        close_up[0].set(title=name)
+        gap.set_axis_off()
+        holders = np.array([held.sum(axis=0) for _, held in rounds])
+        grid(middle, holders, [state.round for state in run], _shades(most))
+        middle.set(ylabel="every round, a line each")
+        bottom.bar(range(holders.shape[1]), holders.sum(axis=0), color=BLUE)
+        bottom.sharey(axes[-1, 0])
+        bottom.set(xlabel="unit", ylabel="times held\nin all", xlim=(-0.5, holders.shape[1] - 0.5))
+    for ax in axes[:, 1:].flat:
+        ax.set(ylabel="")
+    key = figure.colorbar(middle.images[0], ax=middle, aspect=14, label="clients that hold it")
+    key.outline.set_visible(False)
+    whole_numbers(key.ax.yaxis)
+    figure.align_ylabels()
+    return figure
+
+
+def _trace(state: State, closing: bool = False) -> SimpleNamespace:
+    return server_trace(state, closing, "submodels", "FedRAC, FedSAC, FedRolex or HeteroFL")
+
+
+def _holders(state: State, trace: SimpleNamespace, layer: int) -> tuple[Array, Array]:
+    """The clients, from the top contributor down, and for each whether it holds each unit."""
+    widths, parts, c = state._sim.network.widths, trace.submodels, state._server.contributions
+    if layer >= len(widths):
+        raise FedliteError(f"layer must be from 0 to {len(widths) - 1}, not {layer}")
+    ids = sorted(parts, key=lambda i: (0 if c is None else c[i], parts[i].widths), reverse=True)
+    return np.array(ids), np.array([np.isin(range(widths[layer]), parts[i][layer]) for i in ids])
+
+
+def _shades(n: int) -> list[Any]:
+    """A colour for no holder, and then a darker one for each further holder."""
+    from matplotlib import colormaps
+
+    return [EMPTY, *colormaps["YlGnBu"](np.linspace(0.95, 0.2, n)[::-1])]
+
+
+def _clients(ax: Any, ids: Array, held: Array, most: int = 0) -> None:
+    """A row per client. Row k has the shade of k holders: if nested, its units have at least k."""
+    grid(ax, held * np.arange(1, len(ids) + 1)[:, None], ids.tolist(), _shades(most or len(ids)))
+
+
+def _join(ax: Any, order: Array, holders: Array, n_clients: int) -> None:
+    """A curve from each unit's place in the order down to its place in the layer."""
+    shades, t = _shades(n_clients), np.linspace(0, 1, 20)
+    for place, unit in reversed(list(enumerate(order))):
+        x = place + (unit - place) * t**2 * (3 - 2 * t)
+        ax.plot(x, 1 - t, color=shades[holders[unit]], linewidth=min(2, 48 / len(order)))
+    ax.set(xlim=(-0.5, len(order) - 0.5), ylim=(0, 1))
+    ax.set_axis_off()
+
+
+def _counts(ax: Any, after: Array, added: Array) -> None:
+    before, units = after - added, range(len(after))
+    ax.bar(units, before, color=GRAY, label="before this round")
+    ax.bar(units, added, bottom=before, color=ORANGE, label="added in this round")
+    ax.set(xlim=(-0.5, len(after) - 0.5), ylim=(max(before.min() - 1, 0), after.max() + 0.5))
+    whole_numbers(ax.xaxis, ax.yaxis)
