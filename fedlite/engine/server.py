@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from fedlite.backend import Array
+from fedlite.backend import Array, get, put_beside
 from fedlite.engine.budget import Budget
-from fedlite.nn import ladder
+from fedlite.nn import importance, ladder
 from fedlite.nn.network import Network
 from fedlite.nn.submodel import Submodel
 from fedlite.randomness import generator
@@ -41,13 +41,32 @@ class Server:
     def rounds(self) -> int:
         return self._budget.look()
 
-    def rng(self, purpose: str, client: int = 0) -> np.random.Generator:
-        """This round's generator for one purpose."""
-        return generator(self._seed, f"server {purpose}", self.round, client)
+    @property
+    def validation_size(self) -> int:
+        """The number of rows in V."""
+        return len(self._validation[1])
 
-    def accuracy(self, w: Array) -> float:
-        """The accuracy on V of any weights."""
-        return self.model.accuracy(w, *self._validation)
+    def rng(self, purpose: str, client: int = 0, round: int | None = None) -> np.random.Generator:
+        """The generator for one purpose, in this round unless another is named."""
+        round = self.round if round is None else round
+        return generator(self._seed, f"server {purpose}", round, client)
+
+    def accuracy(self, w: Array, rows: int | None = None) -> float:
+        """The accuracy of any weights, on V or on its first `rows`."""
+        X, y = self._validation
+        return self.model.accuracy(w, X[:rows], y[:rows])
+
+    def losses(self, w: Array, rows: Array) -> Array:
+        """The loss of any weights on each of these rows of V, given by their numbers."""
+        (X, y), rows = self._validation, put_beside(rows, w)
+        parts = (rows[part] for part in self.model.chunks(len(rows), X))
+        found = [importance.row_losses(self.model.logits(w, X[at]), y[at]) for at in parts]
+        return get(np.concatenate(found))
+
+    def importances(self, rows: int | None = None) -> list[Array]:
+        """How far silencing each hidden unit raises the loss on V, or on its first `rows`."""
+        X, y = self._validation
+        return importance.importances(self.model, self.w, X[:rows], y[:rows])
 
     def accuracies(self, submodels: Sequence[Submodel], rows: int | None = None) -> Array:
         """The accuracy of submodels of the global model, on V or on its first `rows`."""
@@ -60,5 +79,8 @@ class Server:
     def _next(self, drawn: Array, closing: bool = False) -> "Server":
         """A copy for the next round, so that this round stays as it was for whoever kept it."""
         fresh = replace(self, round=self.round + 1, drawn=drawn, closing=closing, _measured={})
-        fresh.w, fresh.state, fresh.trace = self.w.copy(), deepcopy(self.state), SimpleNamespace()
+        arrays = (x for x in vars(self.state).values() if isinstance(x, np.ndarray))
+        shared = {id(x): x for x in arrays if not x.flags.writeable}  # these need no copy
+        fresh.w, fresh.state = self.w.copy(), deepcopy(self.state, shared)
+        fresh.trace = SimpleNamespace()
         return fresh

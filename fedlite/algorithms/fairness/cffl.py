@@ -1,0 +1,111 @@
+"""CFFL: collaborative fair federated learning."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+
+from fedlite.algorithms.fairness.gradient_rewards import GradientReward, relative, shares, top
+from fedlite.backend import Array
+from fedlite.checks import Count, FedliteError, Fraction, Portion, Positive, Range
+from fedlite.engine import Client, Message, Replies, Server
+
+
+@dataclass(frozen=True, kw_only=True)
+class CFFL(GradientReward):
+    """Score each client on V, pay it by its reputation, and expel those who bring too little.
+
+        w_i ← w_i + Δ_i,  u_i = top(Δ_i, θ)      each entry of Δ_i is clipped to ±`bound`
+        s_i = share of the accuracies on V       of w_i, or of w + u_i if θ < 1
+        r_i ← sinh(α·(0.8·r_i + 0.2·s_i))        scaled to sum 1 over the members R
+        G = Σ_R π_i·u_i,  q_i = ω_i·r_i/max r    with worth="given", c_i in place of r_i
+        w_i ← w_i + top(G, q_i) − ω_i·u_i
+
+    π_i = n_i/Σn and ω_i = n_i/max n, or both are `factors`: where clients differ in how many
+    classes they hold, the authors take the share of the classes. A member whose r_i falls below
+    `threshold`/|R| trains alone from then on. With few clients r feeds on itself until one has
+    nearly all; `tame` uses r_i ← (r_i + sinh(α·s_i))/2 instead.
+
+    Lyu, Xu, Wang and Yu, "Collaborative Fairness in Federated Learning", in Federated Learning:
+    Privacy and Incentive, Springer 2020.
+
+    >>> import fedlite as fl
+    >>> federation = fl.partition(fl.load("digits"), fl.PowerLaw())
+    >>> result = fl.run(fl.CFFL(), fl.MLP(), federation, rounds=10)
+    >>> bool(result.rewards[0] < result.rewards[9])
+    True
+    """
+
+    alpha: Annotated[float, Range("above 0 and at most 500", lambda x: 0 < x <= 500)] = 5.0
+    theta: Portion = 1.0
+    bound: Positive | None = 0.01
+    threshold: Fraction = 1 / 3
+    tame: bool = False
+    factors: tuple[Portion, ...] | None = None
+    validation_rows: Count | None = None  # score on the first rows of V only
+
+    def setup(self, server: Server) -> None:
+        n = len(server.sizes)
+        if self.factors is not None and len(self.factors) != n:
+            raise FedliteError(f"there are {len(self.factors)} factors for {n} clients")
+        server.state.reputations, server.state.members = np.zeros(n), np.arange(n)
+
+    def client_state(self, w: Array) -> dict[str, Any]:
+        return {"w": w, "update": np.zeros_like(w)}
+
+    def assign(self, server: Server) -> list[Message]:
+        state, messages = server.state, [Message()] * len(server.sizes)
+        if server.round > 1:
+            gains, omega = top(state.G, state.quotas[state.members].tolist()), self._omega(server)
+            for i, gain in zip(state.members, gains):
+                messages[i] = Message(gain=gain, omega=float(omega[i]))
+        return messages
+
+    def local(self, client: Client, message: Message) -> Message:
+        w = self._paid(client, message)
+        u = client.train(w) - w
+        if self.bound:
+            u = u.clip(-self.bound, self.bound)
+        client.state.w = w + u
+        if client.round > 1 and not message.arrays:  # expelled
+            return Message()
+        if self.theta < 1:
+            u = np.stack([top(row, [self.theta])[0] for row in u])
+        client.state.update = u
+        if self.theta == 1 and self.worth == "estimated":
+            return Message(update=u, w=client.state.w)
+        return Message(update=u)
+
+    def aggregate(self, server: Server, replies: Replies) -> None:
+        if self.worth == "given":
+            r, members = shares(np.asarray(server.contributions)), server.state.members
+        else:
+            r, members = self._judge(server, replies)
+        pi = self.factors or shares(server.sizes).tolist()
+        G = sum(pi[i] * replies[i].update for i in members)
+        server.w, quotas = server.w + G, self._omega(server) * relative(r)
+        vars(server.state).update(G=G, reputations=r, members=members, quotas=quotas)
+        vars(server.trace).update(reputations=r, members=members, quotas=quotas)
+
+    def _judge(self, server: Server, replies: Replies) -> tuple[Array, Array]:
+        """The new reputations, which are 0 for the expelled, and who is still a member."""
+        members, r = server.state.members, server.state.reputations
+        accuracies = server.trace.accuracies = np.zeros(len(r))
+        for i in members:
+            w = replies[i].w if self.theta == 1 else server.w + replies[i].update
+            accuracies[i] = server.accuracy(w, self.validation_rows)
+        r, s = r.copy(), shares(accuracies[members])
+        if self.tame:
+            r[members] = shares(r[members] + np.sinh(self.alpha * s))
+        else:
+            r[members] = shares(np.sinh(self.alpha * (0.8 * r[members] + 0.2 * s)))
+        expelled = r[members] < self.threshold / len(members) - 1e-12
+        r[members[expelled]] = 0
+        return shares(r), members[~expelled]
+
+    def _omega(self, server: Server) -> Array:
+        return np.array(self.factors) if self.factors else relative(server.sizes)
+
+    def _paid(self, client: Client, message: Message) -> Array:
+        w = super()._paid(client, message)
+        return w - message.omega * client.state.update if message.arrays else w

@@ -1,0 +1,64 @@
+"""CGSV: the cosine gradient Shapley value."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedlite.algorithms.fairness.gradient_rewards import GradientReward, relative, shares, top, unit
+from fedlite.backend import Array, get
+from fedlite.checks import Fraction, Positive
+from fedlite.engine import Client, Message, Replies, Server
+
+
+@dataclass(frozen=True, kw_only=True)
+class CGSV(GradientReward):
+    """The better a client's update agrees with everyone's, the more of that it gets back.
+
+        u_i = Γ·Δ_i/‖Δ_i‖                     the client then discards its own progress
+        G = Σ r_i·u_i                         by size in round 1
+        r_i ← α·r_i + (1 − α)·cos(u_i, G)     at least 0.001, and scaled to sum 1
+        q_i = tanh(β·r_i)/max tanh(β·r)       with worth="given", c_i/Σc in place of r_i
+        w_i ← w_i + top(G, q_i)               the largest share q_i of each tensor
+
+    Γ is the real step size, since it cancels the size of `lr`. A larger β pays more equally.
+
+    Xu, Lyu, Ma, Miao, Foo and Low, "Gradient-Driven Rewards to Guarantee Fairness in Collaborative
+    Machine Learning", NeurIPS 2021.
+
+    >>> import fedlite as fl
+    >>> federation = fl.partition(fl.load("digits"), fl.PowerLaw(), n_clients=5)
+    >>> quotas = fl.run(fl.CGSV(), fl.MLP(), federation, rounds=5).state().trace.quotas
+    >>> bool(quotas[0] < quotas[4])
+    True
+    """
+
+    alpha: Fraction = 0.95
+    beta: Positive = 1.0
+    gamma: Positive | None = 0.5
+
+    def setup(self, server: Server) -> None:
+        server.state.reputations = np.zeros(len(server.sizes))
+
+    def assign(self, server: Server) -> Message | list[Message]:
+        if server.round == 1:
+            return Message()
+        gains = top(server.state.G, server.state.quotas.tolist(), server.model)
+        return [Message(gain=gain) for gain in gains]
+
+    def local(self, client: Client, message: Message) -> Message:
+        w = client.state.w = self._paid(client, message)
+        return Message(update=unit(client.train(w) - w, self.gamma))
+
+    def aggregate(self, server: Server, replies: Replies) -> None:
+        G = replies.mean("update", self._weights(server))
+        server.w, direction = server.w + G, unit(G, 1)
+        cosines = get(np.stack([unit(reply.update, 1) @ direction for reply in replies]))
+        r = self.alpha * server.state.reputations + (1 - self.alpha) * cosines
+        r = shares(np.maximum(r, 1e-3))
+        worth = shares(np.asarray(server.contributions)) if self.worth == "given" else r
+        quotas = relative(np.tanh(self.beta * worth))
+        vars(server.state).update(G=G, reputations=r, quotas=quotas)
+        vars(server.trace).update(cosines=cosines, reputations=r, quotas=quotas)
+
+    def _weights(self, server: Server) -> Array:
+        return server.sizes if server.round == 1 else server.state.reputations

@@ -1,0 +1,98 @@
+"""FedAVE: adaptive data value evaluation."""
+
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
+
+import numpy as np
+
+from fedlite.algorithms.fairness.gradient_rewards import GradientReward, relative, shares, top, unit
+from fedlite.backend import Array, get, put_beside
+from fedlite.checks import Count, FedliteError, Fraction, Positive, Range
+from fedlite.engine import Client, Message, Replies, Server
+
+
+@dataclass(frozen=True, kw_only=True)
+class FedAVE(GradientReward):
+    """Pay the clients whose models are accurate, and whose data behaves like V.
+
+    Before training, the losses of w_i are listed batch by batch: A_i on the client's rows and B_i
+    on V. The lists are equally long, and each is scaled to sum 1.
+
+        D_i = Σ A_i·ln(A_i/B_i),  k_i = min D/D_i
+        r_i ← α·r_i + (1 − α)·k_i²·(accuracy of w_i + Δ_i on V)    at least 0.001; to sum 1
+        q_i = k_i·tanh(β·r_i)/max tanh(β·r)      with worth="given", c_i/Σc in place of r_i
+        G = Σ (n_i/Σn)·Γ·Δ_i/‖Δ_i‖
+        w_i ← w_i + top(G, q_i)                  the largest share q_i of each tensor
+
+    A list of one batch says nothing, so all batches shrink until the smallest client has two.
+    Lists end after `loss_batches`; the shorter they are, the more k depends on the shuffle.
+
+    Wang, Peng, Fan, Wang, Wu, Yu, Yang, Zheng and Wang, "FedAVE: Adaptive Data Value Evaluation
+    Framework for Collaborative Fairness in Federated Learning", Neurocomputing 2024.
+
+    >>> import fedlite as fl
+    >>> federation = fl.partition(fl.load("digits"), fl.PowerLaw(), n_clients=5)
+    >>> float(fl.run(fl.FedAVE(), fl.MLP(), federation, rounds=5).state().trace.closeness.max())
+    1.0
+    """
+
+    alpha: Fraction = 0.95
+    beta: Positive = 5.0
+    gamma: Positive | None = 0.5
+    loss_batch_size: Count = 64
+    loss_batches: Annotated[int, Range("of 2 or more", lambda x: x >= 2)] | None = None
+    validation_rows: Count | None = None  # measure accuracy on the first rows of V only
+
+    has_global_model: ClassVar[bool] = False
+
+    def setup(self, server: Server) -> None:
+        size = min(self.loss_batch_size, int(server.sizes.min()) // 2, server.validation_size // 2)
+        if not size:
+            raise FedliteError("FedAVE compares losses, so each client and V need 2 rows or more")
+        most = min(server.validation_size, int(server.sizes.max())) // size
+        server.state.lists = {"batch_size": size, "batches": min(most, self.loss_batches or most)}
+
+    def assign(self, server: Server) -> Message | list[Message]:
+        if server.round == 1:
+            return Message(**server.state.lists)
+        gains = top(server.state.G, server.state.quotas.tolist(), server.model)
+        return [Message(gain=gain, **server.state.lists) for gain in gains]
+
+    def local(self, client: Client, message: Message) -> Message:
+        w = client.state.w = self._paid(client, message)
+        return Message(w=w, update=client.train(w) - w, losses=self._losses(client, message, w))
+
+    def aggregate(self, server: Server, replies: Replies) -> None:
+        k = self._closeness(server, replies)
+        if self.worth == "given":
+            r = shares(np.asarray(server.contributions))
+        else:
+            a = [server.accuracy(reply.w + reply.update, self.validation_rows) for reply in replies]
+            server.trace.accuracies, r = np.array(a), k**2 * a
+            if server.round > 1:
+                r = self.alpha * server.state.reputations + (1 - self.alpha) * r
+            r = shares(np.maximum(r, 1e-3))
+        quotas, sizes = k * relative(np.tanh(self.beta * r)), shares(server.sizes).tolist()
+        G = sum(p * unit(reply.update, self.gamma) for p, reply in zip(sizes, replies))
+        vars(server.state).update(G=G, reputations=r, quotas=quotas)
+        vars(server.trace).update(closeness=k, reputations=r, quotas=quotas)
+
+    def _losses(self, client: Client, message: Message, w: Array) -> Array:
+        """List A: the loss on each whole batch of one shuffled epoch, and then zeros."""
+        size, most = map(int, get(np.concatenate([message.batch_size, message.batches])))
+        counts, A = np.minimum(client.sizes // size, most), np.zeros_like(w, shape=(len(w), most))
+        epoch = client.steps(1, batch_size=size, local_steps=int(counts.max()), replacement=False)
+        for j, (batch, _) in enumerate(epoch):
+            A[:, j] = client.model.loss(w, batch)
+        return A * put_beside(np.arange(most) < counts[:, None], A)
+
+    def _closeness(self, server: Server, replies: Replies) -> Array:
+        size, D = server.state.lists["batch_size"], np.zeros(len(server.sizes))
+        for i, A in enumerate(get(replies.stack("losses"))):
+            A = A[: server.sizes[i] // size]
+            rows = server.rng("batches", i).permutation(server.validation_size)[: len(A) * size]
+            B = server.losses(replies[i].w, rows).reshape(-1, size).mean(axis=1)
+            A, B = (shares(np.maximum(x.astype(float), 1e-12)) for x in (A, B))
+            D[i] = np.fmax(A @ np.log(A / B), 1e-12)
+        server.trace.divergences = D
+        return D.min() / D
