@@ -86,6 +86,39 @@ def test_the_tuned_step_is_the_plain_formula(ragged, settings):
         assert_allclose(state.messages(i)[1].w, w, atol=1e-14)
 
 
+def test_a_gradient_of_ones_own_takes_the_plain_step_and_is_left_as_it_is(ragged):
+    g = np.linspace(-1, 1, 385)
+
+    class Constant(fl.Algorithm):
+        def local(self, client, message):
+            return fl.Message(w=client.train(message.w, lambda w, batch: g))
+
+    (state,) = play(Constant(local_steps=3, weight_decay=0.5), MODEL, ragged, rounds=1)
+    w, is_weight = start(MODEL, ragged)[1], np.r_[[1] * 320, [0] * 5, [1] * 50, [0] * 10]
+    for _ in range(3):
+        w = w - 0.1 * (np.linspace(-1, 1, 385) + 0.5 * is_weight * w)
+    assert_allclose(state.w, w, atol=1e-14)
+
+
+@pytest.mark.parametrize("model", [MODEL, fl.CNN((2, 3), (5,)), fl.CNN((2,), ())], ids=repr)
+@pytest.mark.parametrize("settings", [{}, {"momentum": 0.5, "weight_decay": 0.1, "clip": 0.3}])
+def test_a_head_trains_on_features_computed_once_as_it_would_on_rows(ragged, model, settings):
+    @dataclass(frozen=True, kw_only=True)
+    class Head(fl.Algorithm):
+        plain: bool
+
+        def local(self, client, message):
+            w = message.w * client.draw("own body", lambda rng: 1 + rng.random())
+            grad = client.grad if self.plain else None
+            return fl.Message(w=client.train(w, grad, only=client.model.head, stream=2, epochs=3))
+
+    a, b = (
+        play(Head(plain=plain, schedule="linear", **settings), model, ragged, rounds=2)[-1].w
+        for plain in (True, False)
+    )
+    assert_allclose(a, b, atol=1e-13)
+
+
 def test_a_loop_of_ones_own_equals_train(ragged):
     class ByHand(fl.Algorithm):
         def local(self, client, message):
