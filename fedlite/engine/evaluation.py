@@ -66,6 +66,16 @@ class Closing:
     def __init__(self, sim: Simulation, server: Server, memory: Memory) -> None:
         self.sim, self.memory, self.server = sim, memory, server._next(sim.everyone, closing=True)
         self.round, self.messages = server.round, sim.assign(self.server)
+        self.kept: list[tuple[int, Network, Message, bool]] = []
+
+    @np.errstate(all="ignore")
+    def keep(self) -> None:
+        """Work the personal models out once for all later uses, unless that takes much memory."""
+        if len(self.messages) * self.sim.w.nbytes <= 2**25:
+            watch = Watch(self.round)
+            kept = list(self.holdings(self.sim.algorithm.personal, watch))
+            watch.check()
+            self.kept = kept
 
     @np.errstate(all="ignore")  # an overflow is reported as divergence
     def scores(self, *places: Where) -> list[Scores]:
@@ -106,6 +116,9 @@ class Closing:
         the ones that were scored.
         """
         sim, messages = self.sim, self.messages
+        if self.kept and hook == sim.algorithm.personal:
+            yield from self.kept
+            return
         for client, message, _ in sim.deliver(messages, self.memory, self.server.round, True, only):
             held = hook(client, message)
             check_instance(f"what {hook.__name__} returns", held, Message, "fl.Message(w=w)")

@@ -78,6 +78,8 @@ def run(
 
     summary = saves and saved_summary(saves.folder, sim.rounds)
     if not summary:
+        if saves:
+            state._closing.keep()  # or fine-tuning would run twice: to score, and to save
         summary = _summarise(state, history)
         if saves:
             write_result(saves.folder, summary, state)

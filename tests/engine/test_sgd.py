@@ -151,3 +151,16 @@ def test_logistic_regression_reaches_scikit_learns_solution():
     assert_allclose(model.w, np.r_[oracle.coef_.ravel(), oracle.intercept_], atol=1e-5)
     X_test = federation.test.X
     assert_array_equal(model.predict(X_test), oracle.predict(federation.scaler(X_test, "float64")))
+
+
+def test_a_saved_run_fine_tunes_each_client_once(ragged, tmp_path):
+    tuned = []
+
+    class Counted(fl.FedAvgFT):
+        def personal(self, client, message):
+            tuned.extend(client.ids)
+            return super().personal(client, message)
+
+    saved = fl.run(Counted(), MODEL, ragged, rounds=1, out=tmp_path)
+    assert sorted(tuned) == [0, 1, 2, 3, 4]
+    assert saved.summary() == fl.run(Counted(), MODEL, ragged, rounds=1).summary()
