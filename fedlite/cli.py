@@ -86,6 +86,18 @@ def _parser() -> argparse.ArgumentParser:
 
     add = command(commands.theory, "check both papers' theorems numerically")
     add("--out", type=Path, default="fedlite-theory", metavar="DIR", help="for the figures")
+
+    add = command(commands.release, "make the students' copy of assignments, without solutions")
+    add("source", type=Path, metavar="SOURCE", help="a source notebook, or a folder of them")
+    add("--out", type=Path, required=True, metavar="DIR", help="for the notebooks and their checks")
+    add("--seed", type=int, default=0, metavar="S", help="of the checks' instances (default: 0)")
+
+    add = command(commands.grade, "grade a folder of submissions; this runs the students' code")
+    add("source", type=Path, metavar="SOURCE", help="the assignment's source notebook")
+    add("submissions", type=Path, metavar="DIR")
+    add("--out", type=Path, required=True, metavar="FILE", help="a new CSV file for the marks")
+    add("--seed", type=int, default=1, metavar="S", help="of the checks' instances (default: 1)")
+    add("--timeout", type=float, default=200, metavar="SECONDS", help="for each (default: 200)")
     return parser
 
 

@@ -64,6 +64,18 @@ def show(args: Namespace) -> None:
     print(json.dumps(labels) if args.json else "\n".join(map(str, labels)))
 
 
+def release(args: Namespace) -> None:
+    from fedlite import course
+
+    print(*course.release(args.source, args.out, seed=args.seed), sep="\n")
+
+
+def grade(args: Namespace) -> None:
+    from fedlite import course
+
+    course.grade(args.source, args.submissions, args.out, seed=args.seed, timeout=args.timeout)
+
+
 def _federations(args: Namespace) -> Callable[..., fl.Federation]:
     split = parse_split(args.split)
     column = split.name if isinstance(split, ByColumn) else None

@@ -1,0 +1,82 @@
+"""A student's function, watched for errors, changed inputs and calls to the library."""
+
+import gc
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+
+class Answer:
+    """Stands in for the function while a check runs, and turns its faults into hints."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self.borrowed: str | None = None  # the first function of fedlite's that it ran
+        self._running = False
+
+    def __call__(self, *args: Any) -> Any:
+        before = [_contents(arg) for arg in args]
+        self._running = True
+        try:
+            result = self.function(*args)
+        except NotImplementedError as error:
+            raise AssertionError("Not answered yet.") from error
+        except (Exception, SystemExit) as error:
+            raise AssertionError(f"It raised {type(error).__name__}: {error}") from error
+        finally:
+            self._running = False
+        for position, (arg, was) in enumerate(zip(args, before), 1):
+            if _contents(arg) != was:
+                raise AssertionError(
+                    f"It changed its input (argument {position}), which the caller still needs. "
+                    "`x -= step` writes into the caller's array; `x = x - step` makes a new one."
+                )
+        return result
+
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        """Note any of fedlite's code that runs. Names and aliases play no part in this.
+
+        It spans the whole check, since a generator or a strategy does its work after the call.
+        """
+
+        def note(frame: FrameType, event: str, arg: Any) -> None:
+            if event != "call" or self.borrowed:
+                return
+            module = str(frame.f_globals.get("__name__"))
+            if module.partition(".")[0] != "fedlite":
+                return
+            # The checks may use this package, but an answer may not borrow its finite differences.
+            lent = self._running and module == "fedlite.course.numerics"
+            if lent or not module.startswith("fedlite.course"):
+                self.borrowed = f"{module}.{frame.f_code.co_qualname}"
+
+        profile, thread_profile, collecting = (
+            sys.getprofile(),
+            threading.getprofile(),
+            gc.isenabled(),
+        )
+        gc.disable()  # or the clean-up of some earlier run could be put down to this answer
+        threading.setprofile(note)
+        sys.setprofile(note)
+        try:
+            yield
+        finally:
+            sys.setprofile(profile)
+            threading.setprofile(thread_profile)
+            if collecting:
+                gc.enable()
+
+
+def _contents(x: Any) -> Any:
+    """A snapshot of the arrays in `x` that == can compare."""
+    if isinstance(x, np.ndarray):
+        return x.shape, x.tobytes()
+    if isinstance(x, dict):
+        return {key: _contents(value) for key, value in x.items()}
+    return [_contents(item) for item in x] if isinstance(x, list | tuple) else None

@@ -1,0 +1,77 @@
+"""An assignment's one source notebook, taken apart into the student's cells and the checks."""
+
+import re
+from pathlib import Path
+from types import ModuleType
+
+from fedlite.checks import FedliteError, Natural, check
+from fedlite.course.grader import Grader
+from fedlite.course.notebooks import Cell, read_cells
+
+_CHECKS = "# CHECKS\n"
+_BLANK = "raise NotImplementedError  # your code replaces this line"
+_SOLUTION = re.compile(  # from one marker to the next, which must close it
+    r"^( *)(?:#|<!--) BEGIN SOLUTION.*\n(?:(?!.*BEGIN SOLUTION).*\n)*? *(?:#|<!--) END SOLUTION.*",
+    re.MULTILINE,
+)
+_MARKER = re.compile(r"(#|<!--)\s*(begin|end)\W*solution", re.IGNORECASE)
+
+
+class Source:
+    """`cells` is what students get, and `checks` is the text of the module that they import."""
+
+    def __init__(self, path: Path, seed: int) -> None:
+        check("seed", seed, Natural)
+        self.path = path
+        self.module = "checks_" + re.sub(r"\W", "_", path.stem, flags=re.ASCII)
+        self.cells: list[Cell] = []
+        parts: list[str] = []
+        for number, cell in enumerate(read_cells(path), 1):
+            blank = rf"\1{_BLANK}" if cell.kind == "code" else ""
+            text = _SOLUTION.sub(blank, cell.text)
+            if _MARKER.search(text):
+                raise FedliteError(
+                    f"{path}, cell {number}: a solution must lie between the lines "
+                    "'# BEGIN SOLUTION' and '# END SOLUTION'"
+                )
+            if cell.kind == "code" and text.startswith(_CHECKS):
+                if not parts:
+                    self.cells.append(Cell("code", f"from {self.module} import grader"))
+                parts.append(text.removeprefix(_CHECKS).strip())
+            elif text.strip():
+                self.cells.append(Cell(cell.kind, text))
+        if not parts:
+            raise FedliteError(
+                f"{path} is not an assignment's source: no cell begins with '{_CHECKS.strip()}'"
+            )
+        title = '"""Checks for the notebook beside this file. Grading uses its own copy."""'
+        self.checks = title + "\n\n" + "\n\n\n".join([*parts, f"grader.seed = {seed}\n"])
+        self.points = self._grader().points
+
+    def require_blanks(self) -> None:
+        """Refuse a source in which an answer was left unmarked, and so would be given away."""
+        code = "\n".join(cell.text for cell in self.cells if cell.kind == "code")
+        for name in self.points:
+            bodies = re.findall(rf"^def {name}\(.*(?:\n(?:[ )].*)?$)*", code, re.MULTILINE)
+            if not bodies or not all(_BLANK in body for body in bodies):
+                raise FedliteError(
+                    f"{self.path} must define {name} with '# BEGIN SOLUTION' in its body"
+                )
+
+    def _grader(self) -> Grader:
+        try:
+            grader: Grader = load(self.module, self.checks).grader
+        except Exception as error:
+            raise FedliteError(
+                f"the checks in {self.path} do not run: {type(error).__name__}: {error}"
+            ) from error
+        if not grader.points:
+            raise FedliteError(f"{self.path} has no check marked with @grader.question")
+        return grader
+
+
+def load(name: str, checks: str) -> ModuleType:
+    """A fresh copy of a module of checks, whose asserts hold even under `python -O`."""
+    module = ModuleType(name)
+    exec(compile(checks, f"{name}.py", "exec", optimize=0), vars(module))
+    return module
