@@ -31,6 +31,16 @@ VARIANTS = [
     fl.FedAvg(momentum=0.5, weight_decay=0.01, clip=1),
     fl.PSE(gate="random"),
 ]
+READS = {  # further transfers, for five clients: at most in a round, and at the close
+    fl.FedRAC: (1, 1),  # the ladder
+    fl.CFFL: (1 + 5, 1),  # G, and each client's accuracy
+    fl.CGSV: (2, 1),  # G and the cosines
+    fl.FedAVE: (2 + 3 * 5, 1),  # G and the lists A; for each client its sizes, B and accuracy
+    fl.FedSAC: (1, 0),  # from here on, the accuracies for best_held
+    fl.HeteroFL: (1, 0),
+    fl.FedRolex: (1, 0),
+    fl.FederatedDropout: (5, 0),  # not nested, so one by one
+}
 MLP, CNN = fl.MLP((8, 6)), fl.CNN((2, 3), (5,))
 every_method = pytest.mark.parametrize("method", VARIANTS, ids=lambda method: method.label)
 every_model = pytest.mark.parametrize("model", [MLP, CNN], ids=repr)
@@ -101,7 +111,8 @@ def test_nothing_is_transferred_inside_a_step(ragged, method, model, calls):
 @pytest.mark.parametrize("block_size", [1, None])
 @every_method
 def test_a_round_and_an_evaluation_take_one_transfer_each(ragged, method, block_size, calls):
-    expected = 2 if isinstance(method, fl.FedRAC) else 1  # FedRAC also reads its ladder
+    """Beside that one, a method reads only what its server decides by."""
+    in_a_round, at_the_close = READS.get(type(method), (0, 0))
     states = fl.rounds(method, MLP, ragged, rounds=2, block_size=block_size, device="gpu")
     next(states)
     calls.clear()
@@ -109,7 +120,8 @@ def test_a_round_and_an_evaluation_take_one_transfer_each(ragged, method, block_
     in_round = count(calls, "ndarray.get")
     calls.clear()
     state.evaluate()
-    assert (in_round, count(calls, "ndarray.get")) == (expected, expected)
+    assert 1 <= in_round <= 1 + in_a_round
+    assert count(calls, "ndarray.get") == 1 + at_the_close
 
 
 def test_blocks_follow_the_free_memory(digits, calls, monkeypatch):

@@ -20,6 +20,8 @@ from fedlite.engine.checkpoints import Checkpoints
 from fedlite.storage import files
 
 MODEL, VERSION_1 = fl.MLP((8, 6)), Path(__file__).parent / "version-1"
+# Their rounds depend on how many there are: by training alone, or by a start at half time.
+PLANNED = {name for name in METHODS if METHODS[name]().needs_contributions} | {"pse"}
 
 
 def contents(folder):
@@ -70,9 +72,7 @@ def test_three_rounds_a_new_process_and_three_more(name, tmp_path, stop_after, c
         done = subprocess.run(command, capture_output=True, text=True, check=True)
         assert json.loads(done.stdout) == expected
         assert_equal(outcome(fl.open_run(folder)), outcome(fl.open_run(tmp_path / "whole")))
-        assert ("from the start" in done.stderr) == (
-            folder.name == "grown" and name in ("fedrac", "pse")
-        )
+        assert ("from the start" in done.stderr) == (folder.name == "grown" and name in PLANNED)
 
 
 def test_saved_rounds_are_not_played_again(ragged, tmp_path, monkeypatch):
