@@ -38,14 +38,16 @@ def run_submission(
             hints = {name: outcome["hints"][name] for name in source.points}
         except (OSError, ValueError, KeyError) as error:
             log = (folder / "log").read_text("utf-8", "replace").strip().splitlines()
-            raise FedliteError(f"it did not run to the end ({(log or [error])[-1]})") from error
+            raise FedliteError(
+                f"it did not run to the end ({log[-1] if log else error})"
+            ) from error
     raised = {n: outcome["errors"].get(f"cell-{place}") for place, n in enumerate(code, 2)}
     return hints, [f"cell {n} raised {error}" for n, error in raised.items() if error]
 
 
 def _run_worker(folder: Path, timeout: float) -> None:
     """Otter has no time limit, and its kernel leaves the process group, so follow the family."""
-    import psutil
+    import psutil  # type: ignore[import, unused-ignore]
 
     with (folder / "log").open("wb") as log:
         worker = psutil.Popen(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 def main() -> None:
     """Grade submission.ipynb in the current folder, and leave the outcome in outcome.json."""
-    from otter.api import grade_submission
+    from otter.api import grade_submission  # type: ignore[import, unused-ignore]
 
     results = grade_submission("submission.ipynb", "autograder.zip", quiet=True)
     if results.has_catastrophic_failure():
