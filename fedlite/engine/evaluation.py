@@ -130,6 +130,11 @@ class Closing:
                 yield i, client.model, held._row(k), whole and held is message
 
 
+def sends_updates(messages: dict[int, Message]) -> bool:
+    """Whether clients are sent something, but must make their models of it themselves."""
+    return any(m.arrays and "w" not in m.arrays for m in messages.values())
+
+
 def best_held(before: Array, server: Server, messages: dict[int, Message]) -> Array:
     """Raise each client's record to the accuracy on V of the model that it is sent now."""
     sent = {i: message for i, message in messages.items() if "w" in message.arrays}

@@ -12,7 +12,7 @@ from fedlite.data.federation import Federation
 from fedlite.engine.algorithm import Algorithm
 from fedlite.engine.client import Client
 from fedlite.engine.contributions import Contributions, contributions
-from fedlite.engine.evaluation import best_held
+from fedlite.engine.evaluation import Closing, best_held, sends_updates
 from fedlite.engine.messages import Exchange, Message, Replies
 from fedlite.engine.progress import bar
 from fedlite.engine.server import Server
@@ -79,9 +79,11 @@ def play_round(state: State) -> State:
         exchanges.append(Exchange(client.ids, positions, message, reply))
         traces.append(client.trace)
 
-    _aggregate(sim, server, Replies(exchanges, server.round, len(sim.everyone)))
+    _aggregate(sim, server, Replies(exchanges, server.round, len(sim.everyone), sim.w.size))
     if not watch.check([squared_norms(server.w) < sim.network.limit**2]).all():
         raise FedliteError(f"the global model diverged in round {server.round}, in aggregate")
+    if state._contributions and server.round % 10 == 0 and sends_updates(messages):
+        best = np.fmax(best, Closing(sim, server, memory).rewards("validation"))
     seen = state._seen.copy()
     seen[server.drawn] = True
     return replace(

@@ -65,6 +65,7 @@ class Replies:
     _exchanges: list[Exchange]
     _round: int
     _n_clients: int
+    _size: int  # of the global model
 
     def hold(self, name: str) -> bool:
         """Whether every reply holds an array of this name."""
@@ -95,6 +96,15 @@ class Replies:
         if held is None:
             return total
         return np.where(held > 0, total / np.where(held > 0, held, 1), unheld)
+
+    def sum(self, name: str) -> Array:
+        """Σ x_i, of vectors as long as the model. Outside a submodel, a client adds nothing."""
+        total = np.zeros_like(getattr(self._exchanges[0].up, name), shape=self._size)
+        for ids, positions, _, up in self._exchanges:
+            block = getattr(up, name)
+            block = np.broadcast_to(block, (len(ids), block.shape[-1]))
+            total[slice(None) if positions is None else positions] += block.sum(axis=0)
+        return total
 
     def stack(self, name: str) -> Array:
         """One row for each client, in the order of `server.drawn`."""

@@ -41,7 +41,7 @@ class Result:
     bytes_down: int
     bytes_up: int
     history: dict[str, list[Any]]  # round, global_accuracy, personal_accuracy
-    validation: dict[str, float | None]  # global_accuracy and personal_accuracy, on V
+    validation: dict[str, Any]  # the accuracies, and the measures of fairness if any, on V
 
     def __init__(
         self,

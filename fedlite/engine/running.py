@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from fedlite import metrics
+from fedlite.backend import Array
 from fedlite.checks import Natural, check, rules_of, unknown
 from fedlite.data.federation import Federation
 from fedlite.engine.algorithm import Algorithm
 from fedlite.engine.checkpoints import Checkpoints, History
-from fedlite.engine.evaluation import Scores, best_held
+from fedlite.engine.evaluation import Scores, best_held, sends_updates
 from fedlite.engine.identity import fingerprint, identity, settings_of, strict
 from fedlite.engine.loop import begin, play_on
 from fedlite.engine.result import Result
@@ -103,21 +104,18 @@ def _summarise(state: State, history: History) -> dict[str, Any]:
     sim, closing, alpha = state._sim, state._closing, state._sim.algorithm.band_alpha
     test, validation = closing.scores("test", "validation")
     _record(history, state.round, test)
+    on_v = {name: getattr(validation, name) for name in CURVES}
     fairness: dict[str, Any] = dict.fromkeys(
         ("contributions", "rewards", "best_held", "fairness", "rate", "max_accuracy", "worse_off")
     )
-    if state._contributions:
-        c, a = state._contributions.test, closing.rewards("test")
+    if c := state._contributions:
+        a, a_on_v = closing.rewards("test"), closing.rewards("validation")
         held = best_held(state._best_held, closing.server, closing.messages)
-        fairness.update(
-            contributions=c,
-            rewards=a,
-            best_held=None if np.isnan(held).all() else held,
-            fairness=metrics.fairness(c, a),
-            rate=metrics.rate(c, a, alpha),
-            max_accuracy=a.max(),
-            worse_off=np.flatnonzero(a < c),
-        )
+        held = np.fmax(held, a_on_v) if sends_updates(closing.messages) else held
+        on_v |= _fairness(c.validation, a_on_v, alpha)
+        fairness |= _fairness(c.test, a, alpha)
+        fairness["best_held"] = None if np.isnan(held).all() else held
+        fairness["worse_off"] = np.flatnonzero(a < c.test)
     return strict(
         {
             "method": sim.algorithm.label,
@@ -136,6 +134,16 @@ def _summarise(state: State, history: History) -> dict[str, Any]:
             "bytes_up": state.bytes_up,
             "never_drawn": (~state._seen).sum(),
             "history": history,
-            "validation": {name: getattr(validation, name) for name in CURVES},
+            "validation": on_v,
         }
     )
+
+
+def _fairness(c: Array, a: Array, alpha: float) -> dict[str, Any]:
+    return {
+        "contributions": c,
+        "rewards": a,
+        "fairness": metrics.fairness(c, a),
+        "rate": metrics.rate(c, a, alpha),
+        "max_accuracy": a.max(),
+    }

@@ -76,14 +76,14 @@ def test_targets():
 def test_rungs_on_a_ladder_that_dips():
     ladder, c = np.array([0.3, 0.5, 0.4, 0.7, 0.9]), np.array([0.1, 0.2, 0.3, 0.4, 0.5])
     targets = np.array([0.1, 0.42, 0.49, 0.68, 0.5])
-    assert fl.FedRAC()._rungs(c, ladder, targets).tolist() == [0, 2, 2, 2, 4]
-    assert fl.FedRAC(reputation="calibrated")._rungs(c, ladder, targets).tolist() == [0, 2, 2, 3, 4]
+    assert fl.FedRAC()._rungs(c, ladder, targets, nearest=False).tolist() == [0, 2, 2, 2, 4]
+    assert fl.FedRAC()._rungs(c, ladder, targets, nearest=True).tolist() == [0, 2, 2, 3, 4]
 
 
 def test_the_calibrated_rule_stays_inside_the_band_where_the_ladder_jumps():
     ladder, c = np.array([0.5, 0.92, 0.98]), np.array([0.88, 0.9])  # the band ends at 0.969
     method = fl.FedRAC(reputation="calibrated")
-    assert method._rungs(c, ladder, method._targets(c, 0.98, 5, 9)).tolist() == [1, 2]
+    assert method._rungs(c, ladder, method._targets(c, 0.98, 5, 9), True).tolist() == [1, 2]
 
 
 def test_equal_contributions_give_uniform_fedavg(ragged):

@@ -16,10 +16,11 @@ def test_mean_over_holders():
     def holder(i, positions, w):
         return Exchange(np.array([i]), np.array(positions), fl.Message(), fl.Message(w=np.array(w)))
 
-    replies = Replies([holder(0, [0, 1], [[1.0, 1]]), holder(1, [0], [[3.0]])], 1, 2)
+    replies = Replies([holder(0, [0, 1], [[1.0, 1]]), holder(1, [0], [[3.0]])], 1, 2, 3)
+    assert replies.sum("w").tolist() == [4, 1, 0]
     assert_allclose(replies.mean("w", unheld=np.full(3, 9.0)), [2, 1, 9])
     assert_allclose(replies.mean("w", [3, 1], unheld=np.full(3, 9.0)), [1.5, 1, 9])
-    backwards = Replies(replies._exchanges[::-1], 1, 2)
+    backwards = Replies(replies._exchanges[::-1], 1, 2, 3)
     assert_array_equal(backwards.mean("w", unheld=np.ones(3)), replies.mean("w", unheld=np.ones(3)))
 
 

@@ -5,6 +5,7 @@ from fedlite.algorithms.fairness.cgsv import CGSV
 from fedlite.algorithms.fairness.fedave import FedAVE
 from fedlite.algorithms.fairness.federated_dropout import FederatedDropout
 from fedlite.algorithms.fairness.fedrac import FedRAC
+from fedlite.algorithms.fairness.fedrac_m import FedRACM
 from fedlite.algorithms.fairness.fedrolex import FedRolex
 from fedlite.algorithms.fairness.fedsac import FedSAC
 from fedlite.algorithms.fairness.heterofl import HeteroFL
@@ -21,4 +22,5 @@ METHODS: dict[str, type[Algorithm]] = {
     "fedrolex": FedRolex,
     "federated-dropout": FederatedDropout,
     "fedrac": FedRAC,
+    "fedrac-m": FedRACM,
 }

@@ -90,8 +90,9 @@ class FedRAC(Algorithm):
         """Each drawn client's rung of the ladder. In round 1 it is the whole model."""
         c = np.asarray(server.contributions)
         ladder, a = self._ladder(server, ranking)
-        targets = self._targets(c, a[-1], server.round, server.rounds)
-        rungs = self._rungs(c, a, targets) if server.round > 1 else np.full(len(c), len(a) - 1)
+        targets, rungs = self._choose(server, c, a)
+        if server.round == 1:
+            rungs[:] = len(a) - 1
         vars(server.trace).update(
             ladder=ladder, accuracies=a, contributions=c, targets=targets, rungs=rungs
         )
@@ -99,11 +100,19 @@ class FedRAC(Algorithm):
 
     def _ladder(self, server: Server, ranking: list[Array]) -> tuple[list[Submodel], Array]:
         """Rung k of K keeps the first ⌈k·width/K⌉ units of each layer."""
-        widths, K, rows = server.model.widths, self.rungs, None
-        if self.reputation == "calibrated":  # rough while training, and exact for the final pay
-            K, rows = (max(widths), None) if server.closing else (K, 1000)
+        widths, K = server.model.widths, self.rungs
+        if self.reputation == "calibrated" and server.closing:
+            K = max(widths)
         ladder = [prefix(ranking, [math.ceil(k * n / K) for n in widths]) for k in range(1, K + 1)]
-        return ladder, server.accuracies(ladder, rows)
+        return ladder, server.accuracies(ladder, self._rows(server))
+
+    def _rows(self, server: Server) -> int | None:
+        """The calibrated rule measures roughly while training, and on all of V for the pay."""
+        return 1000 if self.reputation == "calibrated" and not server.closing else None
+
+    def _choose(self, server: Server, c: Array, a: Array) -> tuple[Array, Array]:
+        targets = self._targets(c, a[-1], server.round, server.rounds)
+        return targets, self._rungs(c, a, targets, nearest=self.reputation == "calibrated")
 
     def _targets(self, c: Array, A: float, t: int, rounds: int) -> Array:
         if self.reputation == "calibrated":
@@ -116,13 +125,13 @@ class FedRAC(Algorithm):
         lam_t = lam * (1 - 1 / math.log(0.3 * t + 3))
         return c + A * (1 - lam_t) * q
 
-    def _rungs(self, c: Array, accuracies: Array, targets: Array) -> Array:
+    def _rungs(self, c: Array, accuracies: Array, targets: Array, nearest: bool) -> Array:
         """Each client's rung, from 0. It never falls as c rises, and the top client gets all."""
         rungs, rung = np.zeros(len(c), int), 0
         upper = upper_bounds(c, np.full_like(c, accuracies[-1]), self.alpha)
         for i in np.argsort(c, kind="stable"):
             a = accuracies[rung:]
-            if self.reputation == "calibrated":
+            if nearest:
                 outside = (a <= c[i]) | (a > upper[i])
                 rung += int((np.abs(a - targets[i]) + outside).argmin())
             else:
