@@ -1,41 +1,61 @@
 """The accuracy of many nested submodels, for little more than the price of one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
 from fedlite.backend import Array, get, put_beside
-from fedlite.nn.layers import Dense, Params
+from fedlite.nn.layers import Dense, Layer, Params
 from fedlite.nn.network import Network
 from fedlite.nn.submodel import Submodel
+
+Logits = Callable[[Array], Iterator[Array]]  # from columns of data to each submodel's logits
 
 
 def accuracies(
     network: Network, w: Array, submodels: Sequence[Submodel], X: Array, y: Array
 ) -> Array:
-    """Each submodel's accuracy on (X, y). Nested ones share their work."""
+    """Each submodel's accuracy on (X, y). All share the first layer's work; nested ones, more."""
     rungs = sorted(dict.fromkeys(submodels), key=lambda submodel: sum(submodel.widths))
     nested = all(small <= large for small, large in pairwise(rungs))
-    found: dict[Submodel, float] = {}
-    for ladder in [rungs] if nested else [[rung] for rung in rungs]:
-        found.update(zip(ladder, get(_count_correct(network, w, ladder, X, y)) / len(y)))
+    logits = (_nested if nested else _apart)(network, w, rungs)
+    correct = np.zeros_like(y, shape=len(rungs), dtype=int)
+    for rows in network.chunks(len(y), X):
+        classes = [z.argmax(axis=0) for z in logits(network.columns(X[rows]))]
+        correct += (np.stack(classes) == y[rows]).sum(axis=1)
+    found = dict(zip(rungs, get(correct) / len(y)))
     return np.array([found[submodel] for submodel in submodels])
 
 
-def _count_correct(
-    network: Network, w: Array, ladder: Sequence[Submodel], X: Array, y: Array
-) -> Array:
+def _apart(network: Network, w: Array, submodels: Sequence[Submodel]) -> Logits:
+    parts = [submodel.extract(network, w) for submodel in submodels]
+    firsts, second = [put_beside(submodel[0], w) for submodel in submodels], list(network.parts)[1]
+
+    def logits(x: Array) -> Iterator[Array]:
+        x = _through(network.layers[:second], network.unpack(w), x)
+        by_unit = x.reshape(network.widths[0], -1)
+        for (narrow, kept), first in zip(parts, firsts):
+            own = by_unit[first].reshape(-1, *x.shape[1:])
+            yield _through(narrow.layers[second:], narrow.unpack(kept)[second:], own)
+
+    return logits
+
+
+def _nested(network: Network, w: Array, ladder: Sequence[Submodel]) -> Logits:
     # Put the units in the order in which they join the ladder: each rung is then a prefix.
     joined = [np.concatenate(layer) for layer in zip(*ladder)]
     order = [units[np.sort(np.unique(units, return_index=True)[1])] for units in joined]
     top = network.restrict(order)
     params = top.unpack(w.take(put_beside(network.positions(order), w)))
-    correct = np.zeros_like(y, shape=len(ladder), dtype=int)
-    for rows in top.chunks(len(y), X):
-        logits = _climb(top, params, [rung.widths for rung in ladder], top.columns(X[rows]))
-        correct += (np.stack([z.argmax(axis=0) for z in logits]) == y[rows]).sum(axis=1)
-    return correct
+    return partial(_climb, top, params, [rung.widths for rung in ladder])
+
+
+def _through(layers: Sequence[Layer], params: list[Params], x: Array) -> Array:
+    for layer, weights in zip(layers, params):
+        x, _ = layer.forward(weights, x)
+    return x
 
 
 def _climb(
@@ -47,17 +67,15 @@ def _climb(
     layer is a sum over those units, and each rung adds only its new ones. The rest runs per rung.
     """
     second = list(network.parts)[1]
-    for layer, weights in zip(network.layers[:second], params):
-        x, _ = layer.forward(weights, x)
+    x = _through(network.layers[:second], params, x)
     (W, b), taps = params[second], network.weighted[1].taps
     per_unit, done = len(x) // network.widths[0], ladder[0][0]
     total, _ = network.layers[second].forward((W[:, : done * taps], b), x[: done * per_unit])
     for first, *widths in ladder:
         if first > done:
             new = x[done * per_unit : first * per_unit]
-            total += network.layers[second].forward((W[:, done * taps : first * taps], None), new)[
-                0
-            ]
+            columns = W[:, done * taps : first * taps]
+            total += network.layers[second].forward((columns, None), new)[0]
             done = first
         widths.append(network.weighted[-1].n_out)
         z, sizes = total[: widths[0]], pairwise(widths)
