@@ -76,6 +76,19 @@ def _parser() -> argparse.ArgumentParser:
     _training_options(add)
     _output_options(add)
 
+    add = command(commands.reproduce, "make a paper's table or figure, beside the published one")
+    add("name", metavar="NAME", nargs="?", help="leave it out to list the names")
+    add("--quick", action="store_true", help="a few rounds on digits, to see that it works")
+    add("--data", metavar="NAME|PATH", help="(default: the paper's)")
+    add("--label", metavar="COLUMN", help="the column of a table that holds the classes")
+    add("--scene", action="append", default=[], metavar="NAME", help="one column; repeatable")
+    add("--seeds", type=int, metavar="N", help="(default: 3, or 1 for a sweep)")
+    add("--rounds", type=int, metavar="R", help="for all methods alike")
+    add("--jobs", type=int, default=1, metavar="N", help="local processes (default: 1)")
+    add("--scheduler", metavar="ADDRESS", help="of a Dask cluster to run on")
+    add("--device", default="cpu", help="cpu (default) or gpu")
+    add("--out", type=Path, default="fedlite-runs", metavar="DIR", help="for runs and figures")
+
     add = command(commands.show, "open a saved run or comparison")
     add("folder", type=Path, metavar="DIR")
     add(

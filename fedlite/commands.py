@@ -8,7 +8,7 @@ from typing import Any
 
 import fedlite as fl
 from fedlite import demo as demonstration
-from fedlite.checks import Count, FedliteError, check
+from fedlite.checks import Count, FedliteError, check, rules_of, unknown
 from fedlite.data.splits import ByColumn
 from fedlite.names import parse_methods, parse_model, parse_split, parse_sweep
 from fedlite.plots.canvas import save
@@ -26,6 +26,18 @@ def theory(args: Namespace) -> int:
     print(text)
     save(figures, args.out)
     return 0 if as_stated else 1
+
+
+def reproduce(args: Namespace) -> None:
+    from fedlite.experiments import RECIPES
+    from fedlite.experiments.protocol import Protocol
+
+    if args.name is None:
+        return print("\n".join(f"{name:<20}{recipe.__doc__}" for name, recipe in RECIPES.items()))
+    if args.name not in RECIPES:
+        raise unknown("recipe", args.name, RECIPES)
+    given = {name: getattr(args, name) for name in rules_of(Protocol) if name != "scenes"}
+    save(RECIPES[args.name](Protocol(**given, scenes=args.scene)), args.out)
 
 
 def run(args: Namespace) -> None:

@@ -9,6 +9,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from fedlite.checks import Count, FedliteError, Natural, check, check_instance, rules_of, unknown
 from fedlite.data.federation import Federation
 from fedlite.engine import Algorithm
@@ -108,7 +110,13 @@ def compare(
 
     todo = {k: job for k, job in enumerate(plan) if k not in found}
     needs = {k: key for k, job in todo.items() if (key := _training_alone(job))}
-    alone = play(_measure, {key: todo[k] for k, key in needs.items()}, "Training alone")
+    alone: dict[Any, Any] = {
+        _training_alone(plan[k]): Contributions(np.array(on_v), np.array(summary["contributions"]))
+        for k, summary in found.items()
+        if (on_v := summary["validation"].get("contributions"))
+    }
+    unmeasured = {key: todo[k] for k, key in needs.items() if key not in alone}
+    alone |= play(_measure, unmeasured, "Training alone")
     for k, key in needs.items():
         if isinstance(alone[key], Failure):
             found[k] = alone[key]

@@ -1,0 +1,14 @@
+"""The papers' tables and figures. A recipe prints its tables and yields its named figures."""
+
+from fedlite.experiments import fedrac, fedrac_sweeps
+from fedlite.experiments.protocol import Recipe
+
+RECIPES: dict[str, Recipe] = {
+    "fedrac-main": fedrac.main,
+    "fedrac-ablation": fedrac.ablation,
+    "fedrac-alpha": fedrac_sweeps.alpha,
+    "fedrac-beta-lambda": fedrac_sweeps.beta_lambda,
+    "fedrac-radar": fedrac.radar,
+    "fedrac-traffic": fedrac.traffic,
+    "fedrac-m": fedrac.ours,
+}
