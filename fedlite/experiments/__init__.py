@@ -1,6 +1,6 @@
 """The papers' tables and figures. A recipe prints its tables and yields its named figures."""
 
-from fedlite.experiments import fedrac, fedrac_sweeps
+from fedlite.experiments import fedrac, fedrac_sweeps, pse
 from fedlite.experiments.protocol import Recipe
 
 RECIPES: dict[str, Recipe] = {
@@ -11,4 +11,8 @@ RECIPES: dict[str, Recipe] = {
     "fedrac-radar": fedrac.radar,
     "fedrac-traffic": fedrac.traffic,
     "fedrac-m": fedrac.ours,
+    "pse-table1": pse.table1,
+    "pse-table2": pse.table2,
+    "pse-ablation": pse.ablation,
+    "pse-attention": pse.attention,
 }
