@@ -29,7 +29,7 @@ LIKE_PSE: dict[str, Any] = {"start": None, "refit": True, "personal_lr": 0.01, "
 def tries(rounds: int) -> dict[str, Sequence[Algorithm]]:
     """Three for each method. Local has no settings of its own, and tries step sizes."""
     return {
-        "Local": [Local(**SGD | {"lr": lr}) for lr in (0.02, 0.05, 0.1)],
+        "Local": [replace(Local(**SGD), lr=lr) for lr in (0.02, 0.05, 0.1)],
         "FedAvg+FT": [methods.FedAvgFT(**SGD, **ft) for ft in FINE_TUNING],
         "FedProx+FT": [
             methods.FedProxFT(**SGD, **FINE_TUNING[k], mu=mu)
