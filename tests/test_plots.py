@@ -96,6 +96,22 @@ def test_rolling_draws_everyone_and_adds_up_to_the_counts(ragged):
     assert drawn.tolist() == [0 in state.drawn for state in states]
 
 
+def test_rolling_compares_runs_of_any_submodel_method(ragged):
+    ratios = (0.25, 0.5, 0.5, 0.75, 1)
+    methods = fl.HeteroFL(ratios=ratios), fl.FedRolex(ratios=ratios), fl.FedSAC()
+    runs = {m.label: list(fl.rounds(m, fl.MLP((4,)), ragged, rounds=3)) for m in methods}
+    axes = fl.plots.rolling(runs).axes
+    assert [ax.get_title() for ax in axes[:3]] == ["HeteroFL", "FedRolex", "FedSAC"]
+    fixed, moving, by_importance = map(cells, axes[12:15])
+    assert fixed.tolist() == [[5, 4, 2, 1]] * 3
+    assert moving.tolist() == [[5, 4, 2, 1], [1, 5, 4, 2], [2, 1, 5, 4]]
+    parts = runs["FedSAC"][-1].trace.submodels.values()
+    assert_array_equal(by_importance[-1], np.bincount(np.concatenate([p[0] for p in parts])))
+    ordered, _, in_place = fl.plots.submodels(runs["FedRolex"][1], closing=True).axes
+    assert (cells(ordered) > 0).sum(axis=0).tolist() == [5, 4, 2, 1]
+    assert (cells(in_place) > 0).sum(axis=0).tolist() == [1, 5, 4, 2]
+
+
 def test_gates_and_attention(pse):
     state = pse.state()
     trace, axes = state.client_trace(2), fl.plots.gates(state, 2).axes
@@ -143,7 +159,7 @@ def test_what_cannot_be_drawn_says_why(fedrac, pse, ragged):
         (lambda: fl.plots.gates(pse.state(), 9), "client must be from 0 to 4"),
         (lambda: fl.plots.grad_cam({"MLP": fedrac.client_model(0)}, X), "needs convolutions"),
         (lambda: pse.client_model(0).grad_cam(X, [0, 10]), "y has 10 at row 1"),
-        (lambda: pse.state(5), "round must be from 1 to 4"),
+        (lambda: pse.state(5), "round must be from 0 to 4"),
     ]:
         with pytest.raises(fl.FedliteError, match=message):
             draw()

@@ -89,9 +89,9 @@ class Checkpoints:
         with files.reading(self.path):
             return self._restore(saved, scored)
 
-    def save(self, state: State, history: History) -> None:
+    def save(self, state: State, history: History, now: bool = False) -> None:
         start = time.monotonic()
-        if start < self.due and state.round < self.sim.rounds:
+        if start < self.due and state.round < self.sim.rounds and not now:
             return
         c = state._contributions
         tree = {

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fedlite.backend import Array
-from fedlite.checks import Count, FedliteError, Natural, check
+from fedlite.checks import FedliteError, Natural, check
 from fedlite.engine.client_model import ClientModel
 from fedlite.engine.report import report
 from fedlite.engine.state import State
@@ -62,18 +62,18 @@ class Result:
         return deepcopy(self._summary)
 
     def state(self, round: int | None = None) -> State:
-        """The state after any round, by default the last.
+        """The state after any round, by default the last. Round 0 has the first weights.
 
         Earlier rounds are not kept but played again, which gives the same bits. To look at many
         of them, loop over `rounds` instead.
         """
-        check("round", round, Count | None)
+        check("round", round, Natural | None)
         last = self._summary["rounds"]
         if round is not None and round > last:
-            raise FedliteError(f"round must be from 1 to {last}, not {round}")
+            raise FedliteError(f"round must be from 0 to {last}, not {round}")
         if self._states is None:
             raise FedliteError("looking inside a round takes the data: call fl.run as for this run")
-        return self._states(round or last)
+        return self._states(last if round is None else round)
 
     def client_model(self, client: int) -> ClientModel:
         """The model that a client ends with."""

@@ -70,12 +70,18 @@ def run(
         saves = Checkpoints(Path(out).expanduser(), sim, wanted | {"eval_every": eval_every})
         first, start, saved = saves.resume(scored)
     history = saved or {name: [] for name in ("round", *CURVES)}
-    for state in chain([start], play_on(start)):
-        due = state.round % every == 0 and 0 < state.round < sim.rounds
-        if due and history["round"][-1:] != [state.round]:
-            _record(history, state.round, state.evaluate())
-        if saves and (state is not start or saved is None):
-            saves.save(state, history)
+    state = start
+    try:
+        for state in chain([start], play_on(start)):
+            due = state.round % every == 0 and 0 < state.round < sim.rounds
+            if due and history["round"][-1:] != [state.round]:
+                _record(history, state.round, state.evaluate())
+            if saves and (state is not start or saved is None):
+                saves.save(state, history)
+    except KeyboardInterrupt:
+        if saves:
+            saves.save(state, history, now=True)
+        raise
 
     summary = saves and saved_summary(saves.folder, sim.rounds)
     if not summary:
@@ -89,15 +95,14 @@ def run(
 
 
 def _record(history: History, round: int, scores: Scores) -> None:
-    history["round"].append(round)
-    for name in CURVES:
-        history[name].append(strict(getattr(scores, name)))
+    point = {"round": round} | {name: strict(getattr(scores, name)) for name in CURVES}
+    history.update({name: [*history[name], x] for name, x in point.items()})
 
 
 def _replay(first: State, last: State, round: int) -> State:
     if round == last.round and last._exchanges:  # a checkpoint keeps no messages or traces
         return last
-    return deque(play_on(first, until=round), maxlen=1)[0]
+    return deque(play_on(first, until=round), maxlen=1)[0] if round else first
 
 
 def _summarise(state: State, history: History) -> dict[str, Any]:

@@ -75,6 +75,19 @@ def test_three_rounds_a_new_process_and_three_more(name, tmp_path, stop_after, c
         assert ("from the start" in done.stderr) == (folder.name == "grown" and name in PLANNED)
 
 
+def test_ctrl_c_saves_the_last_whole_round(ragged, tmp_path, monkeypatch):
+    def assign(self, server):
+        if server.round == 5:
+            raise KeyboardInterrupt
+        return fl.Message(w=server.w)
+
+    monkeypatch.setattr(fl.FedAvg, "assign", assign)
+    with pytest.raises(KeyboardInterrupt):
+        fl.run(fl.FedAvg(), MODEL, ragged, rounds=9, eval_every=0, out=tmp_path)
+    with pytest.raises(fl.FedliteError, match="stopped after round 4"):
+        fl.open_run(tmp_path)
+
+
 def test_saved_rounds_are_not_played_again(ragged, tmp_path, monkeypatch):
     fl.run(fl.FedAvg(), MODEL, ragged, rounds=3, out=tmp_path)
     played, assign = [], fl.FedAvg.assign
