@@ -98,7 +98,7 @@ def _everyone(columns: list[tuple[str, list[State], int]]) -> Figure:
     """In each column: a few rounds client by client, all rounds a line each, and the totals."""
     shown = min(CLOSE_UP, *(len(run) for _, run, _ in columns))
     heights = [0.75] * shown + [0.3, 2.4, 0.9]  # with a gap after the close-up
-    size = (4 + 2 * len(columns), 0.8 + sum(heights))
+    size = (4 + 2 * len(columns), 1.1 + sum(heights))
     figure, axes = canvas(len(heights), len(columns), size, sharex="col", height_ratios=heights)
     most = max(len(run[0].drawn) for _, run, _ in columns)
     for (*close_up, gap, middle, bottom), (name, run, layer) in zip(axes.T, columns):
@@ -122,6 +122,7 @@ def _everyone(columns: list[tuple[str, list[State], int]]) -> Figure:
     key = figure.colorbar(middle.images[0], ax=middle, aspect=14, label="clients that hold it")
     key.outline.set_visible(False)
     whole_numbers(key.ax.yaxis)
+    figure.suptitle("Who holds which unit, round after round")
     figure.align_ylabels()
     return figure
 
