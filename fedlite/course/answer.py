@@ -3,6 +3,7 @@
 import gc
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
@@ -27,7 +28,9 @@ class Answer:
         except NotImplementedError as error:
             raise AssertionError("Not answered yet.") from error
         except (Exception, SystemExit) as error:
-            raise AssertionError(f"It raised {type(error).__name__}: {error}") from error
+            lines = [frame.line for frame in traceback.extract_tb(error.__traceback__)[1:2]]
+            where = "".join(f" at `{line}`" for line in lines if line)
+            raise AssertionError(f"It raised {type(error).__name__}{where}: {error}") from error
         finally:
             self._running = False
         for position, (arg, was) in enumerate(zip(args, before), 1):

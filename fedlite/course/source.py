@@ -8,7 +8,7 @@ from fedlite.checks import FedliteError, Natural, check
 from fedlite.course.grader import Grader
 from fedlite.course.notebooks import Cell, read_cells
 
-_CHECKS = "# CHECKS\n"
+_CHECKS = re.compile(r"\s*# CHECKS\s*\n")
 _BLANK = "raise NotImplementedError  # your code replaces this line"
 _SOLUTION = re.compile(  # from one marker to the next, which must close it
     r"^( *)(?:#|<!--) BEGIN SOLUTION.*\n(?:(?!.*BEGIN SOLUTION).*\n)*? *(?:#|<!--) END SOLUTION.*",
@@ -34,15 +34,17 @@ class Source:
                     f"{path}, cell {number}: a solution must lie between the lines "
                     "'# BEGIN SOLUTION' and '# END SOLUTION'"
                 )
-            if cell.kind == "code" and text.startswith(_CHECKS):
+            if cell.kind == "code" and (marker := _CHECKS.match(text)):
                 if not parts:
                     self.cells.append(Cell("code", f"from {self.module} import grader"))
-                parts.append(text.removeprefix(_CHECKS).strip())
+                parts.append(text[marker.end() :].strip())
+            elif cell.kind == "code" and "@grader.question" in text:
+                raise FedliteError(f"{path}, cell {number}: a check's cell must begin '# CHECKS'")
             elif text.strip():
                 self.cells.append(Cell(cell.kind, text))
         if not parts:
             raise FedliteError(
-                f"{path} is not an assignment's source: no cell begins with '{_CHECKS.strip()}'"
+                f"{path} is not an assignment's source: no cell begins with '# CHECKS'"
             )
         title = '"""Checks for the notebook beside this file. Grading uses its own copy."""'
         self.checks = title + "\n\n" + "\n\n\n".join([*parts, f"grader.seed = {seed}\n"])

@@ -146,7 +146,8 @@ WRONG = {
     ],
     ("6-audit", "test_weights"): [
         (START, "assert False", "always fails"),
-        (START, "return", "passes the version that has the wrong weights"),
+        (START, "return", "passes a version that has the wrong weights"),
+        ("np.allclose(result, 3)", "result > 2.1", "passes a version that has the wrong weights"),
         (START, "1 / 0", "ZeroDivisionError"),
         ("np.allclose(result, 3)", "result == 3", "rounds differently"),
     ],

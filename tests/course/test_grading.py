@@ -91,7 +91,7 @@ while True:
     ("name", "total", "column", "words"),
     [
         ("a-never-ends.ipynb", 0, "problems", "Not graded: it was stopped after 45 s"),
-        ("b-loop.ipynb", 16, "feedback", "batches: It raised TimeoutError: stopped after 4.5 s"),
+        ("b-loop.ipynb", 16, "feedback", "`while True: pass`: stopped after 4.5 s"),
         ("c-syntax.ipynb", 15, "problems", "cell 5 raised SyntaxError"),
         ("d-dies.ipynb", 0, "problems", "Kernel died"),
         ("e-edits.ipynb", 7, "feedback", "weighted_mean: This is the unweighted mean"),

@@ -95,6 +95,7 @@ def test_outputs_and_metadata_stay_behind(tmp_path):
         ([CHECKS, ANSWER.replace("# END SOLUTION", "\n") + ANSWER], "must lie between"),
         ([CHECKS, "def f(x):\n    return 2 * x"], "must define f with"),
         ([CHECKS, ANSWER, "def f(x):\n    return x + x"], "must define f with"),
+        ([CHECKS, CHECKS.removeprefix("# CHECKS"), ANSWER], "cell 2: a check's cell must begin"),
         ([ANSWER], "no cell begins with '# CHECKS'"),
         ([CHECKS + "import absent", ANSWER], "do not run: ModuleNotFoundError"),
         ([CHECKS.replace("check_f", "judge"), ANSWER], "must be named check_"),
@@ -119,3 +120,13 @@ def test_a_release_can_be_reseeded_but_overwrites_no_work(tmp_path):
         with pytest.raises(FedliteError, match="exists and differs"):
             release(source, precious.parent)
         assert precious.read_bytes() == before
+
+
+def test_the_instructors_example_is_a_whole_assignment(tmp_path):
+    page = (FOLDER / "README.md").read_text("utf-8")
+    source = write(tmp_path / "own.ipynb", *re.findall(r"```python\n(.*?)```", page, re.DOTALL))
+    solved = run(source)
+    assert solved["grader"].hint("median_model", solved) is None
+    mean = {"median_model": lambda models: models.mean(axis=0)}
+    assert "That is the mean" in solved["grader"].hint("median_model", mean)
+    assert not any("np.median" in path.read_text() for path in release(source, tmp_path / "out"))
