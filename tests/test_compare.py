@@ -57,6 +57,14 @@ def test_contributions_are_measured_once_for_each_way_of_training(ragged, monkey
     assert len(calls) == 2 * 2
 
 
+def test_a_resumed_comparison_reads_contributions_from_finished_runs(ragged, tmp_path, monkeypatch):
+    expected = fl.run(fl.FedRAC(), MODEL, ragged, **OPTIONS).summary()
+    fl.compare(METHODS[:1], MODEL, ragged, seeds=1, fairness=True, out=tmp_path, **OPTIONS)
+    monkeypatch.setattr(contributions, "_train_alone", None)
+    study = fl.compare(METHODS[:2], MODEL, ragged, seeds=1, fairness=True, out=tmp_path, **OPTIONS)
+    assert study.results("FedRAC")[0].summary() == expected
+
+
 def test_settings_are_chosen_on_validation_rows(ragged):
     wrong = replace(ragged, test=ragged.test._replace(y=(ragged.test.y + 1) % 10))
     study = fl.compare([fl.FedAvg()], fl.Linear(), wrong, rounds=5, sweep={"lr": [0, 0.1]})

@@ -192,3 +192,15 @@ def test_progress_shows_in_notebooks_but_not_in_logs(ragged, capsys, monkeypatch
     fl.run(fl.FedAvg(), MODEL, ragged, rounds=1)
     out, err = capsys.readouterr()
     assert not out and "FedAvg" in err
+
+
+def test_best_held_of_a_method_that_sends_updates(ragged):
+    """Each tenth round's model counts, and the last. This step size makes accuracy jump about."""
+    method, model, (X, y, _) = fl.CGSV(gamma=5), fl.Linear(), ragged.validation
+    result = fl.run(method, model, ragged, rounds=25, eval_every=0)
+    held = [
+        [(state.client_model(i).predict(X) == y).mean() for i in range(5)]
+        for state in map(result.state, (10, 20, 25))
+    ]
+    assert result.best_held.tolist() == np.max(held, axis=0).tolist() != held[-1]
+    assert result.validation["rewards"] == held[-1]
