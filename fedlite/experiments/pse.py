@@ -90,7 +90,7 @@ def report(
         seeds = [(x, name) for name, own in ours.items() for x in own.values()]
         ax.plot(*zip(*seeds), "|", color=BLUE, label="each seed")
         if theirs:
-            ax.plot(theirs.values(), list(theirs), "D", color=GRAY, label=source, zorder=1)
+            ax.plot(theirs.values(), list(theirs), "D", color=GRAY, label=source, zorder=1.8)
         ax.set(title=setup.heading(scene), xlabel=f"Personal accuracy on {setup.data.name} (%)")
         ax.set_ylim(len(names) - 0.5, -0.5)
         ax.grid(axis="y", color="#eeeeee")

@@ -35,7 +35,8 @@ def tries(rounds: int) -> dict[str, Sequence[Algorithm]]:
             methods.FedProxFT(**SGD, **FINE_TUNING[k], mu=mu)
             for k, mu in ((0, 0.1), (0, 0.01), (2, 0.01))
         ],
-        "SCAFFOLD+FT": [methods.SCAFFOLDFT(**SGD, **ft) for ft in FINE_TUNING],
+        # Without clipping, SCAFFOLD diverges at this step size when so few take part.
+        "SCAFFOLD+FT": [methods.SCAFFOLDFT(**SGD, **ft, clip=2) for ft in FINE_TUNING],
         "Fed-MTL": [methods.FedMTL(**SGD, lam=lam) for lam in (None, 0.01, 0.1)],
         "LG-Fed": [methods.LGFed(**SGD, warmup_rounds=k * rounds // 4) for k in (0, 1, 2)],
         "L2GD": [methods.L2GD(**SGD, lam=lam) for lam in (0.5, 3, 15)],
