@@ -46,6 +46,7 @@ def check_algorithm(
     >>> fl.testing.check_algorithm(fl.FedAvg(momentum=0.5))
     """
     federation = federation or partition(load("digits"), PowerLaw(rows=200), n_clients=5)
+    participation = 1.0 if algorithm.needs_everyone else participation
     options = Options(rounds=4, participation=participation, dtype="float64", progress=False)
     for each in [model] if model else [MLP((12, 10)), CNN((3, 4), (10,))]:
         _check(algorithm, each, federation, options)

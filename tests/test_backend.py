@@ -33,13 +33,14 @@ VARIANTS = [
 ]
 READS = {  # further transfers, for five clients: at most in a round, and at the close
     fl.FedRAC: (1, 1),  # the ladder
+    fl.FedRACM: (3, 1),  # the ladder, and the accuracies of w and of what is sent
     fl.CFFL: (1 + 5, 1),  # G, and each client's accuracy
     fl.CGSV: (2, 1),  # G and the cosines
     fl.FedAVE: (2 + 3 * 5, 1),  # G and the lists A; for each client its sizes, B and accuracy
     fl.FedSAC: (1, 0),  # from here on, the accuracies for best_held
     fl.HeteroFL: (1, 0),
     fl.FedRolex: (1, 0),
-    fl.FederatedDropout: (5, 0),  # not nested, so one by one
+    fl.FederatedDropout: (1, 0),
 }
 MLP, CNN = fl.MLP((8, 6)), fl.CNN((2, 3), (5,))
 every_method = pytest.mark.parametrize("method", VARIANTS, ids=lambda method: method.label)

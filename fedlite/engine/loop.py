@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fedlite.backend import Array
+from fedlite.backend import Array, read_only
 from fedlite.checks import FedliteError, check_instance
 from fedlite.data.federation import Federation
 from fedlite.engine.algorithm import Algorithm
@@ -41,9 +41,10 @@ def rounds(
 def begin(sim: Simulation, known: Contributions | None = None) -> State:
     """The state before round 1."""
     c, sizes = known or contributions(sim), sim.federation.sizes.copy()
+    X, y = sim.validation
     server = Server(
         *(sim.network, sim.w.copy(), sizes, c.validation if c else None),
-        *(sim.budget, sim.options.seed, sim.validation),
+        *(sim.budget, sim.options.seed, (read_only(X), read_only(y))),
     )
     sim.algorithm.setup(server)
     return State(sim, server, c, np.full(len(sizes), np.nan), np.zeros(len(sizes), bool))

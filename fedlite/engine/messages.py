@@ -86,24 +86,22 @@ class Replies:
             partial = False  # a number per client
         total = np.zeros_like(x, dtype, shape=len(unheld) if partial else x.shape[-1])
         held = np.zeros_like(total) if partial else None
-        for (ids, positions, _, up), share in zip(self._exchanges, self._shares(weights)):
+        for (_, positions, _, up), share in zip(self._exchanges, self._shares(weights)):
             where = positions if partial and positions is not None else slice(None)
-            block = getattr(up, name)
-            block = np.broadcast_to(block, (len(ids), block.shape[-1]))
-            total[where] += np.dot(put_beside(share.astype(dtype), x), block)
+            total[where] += _weighted(getattr(up, name), share.astype(dtype))
             if held is not None:
                 held[where] += float(share.sum())
         if held is None:
             return total
         return np.where(held > 0, total / np.where(held > 0, held, 1), unheld)
 
-    def sum(self, name: str) -> Array:
-        """Σ x_i, of vectors as long as the model. Outside a submodel, a client adds nothing."""
-        total = np.zeros_like(getattr(self._exchanges[0].up, name), shape=self._size)
-        for ids, positions, _, up in self._exchanges:
-            block = getattr(up, name)
-            block = np.broadcast_to(block, (len(ids), block.shape[-1]))
-            total[slice(None) if positions is None else positions] += block.sum(axis=0)
+    def mean_update(self, name: str, weights: ArrayLike | None = None) -> Array:
+        """As `mean`, for updates to the model: outside its submodel, a client's counts as 0."""
+        x = getattr(self._exchanges[0].up, name)
+        total = np.zeros_like(x, shape=self._size)
+        for (_, positions, _, up), share in zip(self._exchanges, self._shares(weights)):
+            where = slice(None) if positions is None else positions
+            total[where] += _weighted(getattr(up, name), share.astype(x.dtype))
         return total
 
     def stack(self, name: str) -> Array:
@@ -138,3 +136,8 @@ class Replies:
             )
         ends = np.cumsum([len(exchange.ids) for exchange in self._exchanges])
         return np.split(given / given.sum(), ends[:-1])
+
+
+def _weighted(block: Array, shares: Array) -> Array:
+    """Σ share_k·x_k over a block, whose clients may share one vector."""
+    return np.dot(put_beside(shares, block), np.broadcast_to(block, (len(shares), block.shape[-1])))

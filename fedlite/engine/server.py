@@ -29,7 +29,7 @@ class Server:
     contributions: Array | None  # every client's accuracy on V after training alone, if measured
     _budget: Budget
     _seed: int
-    _validation: tuple[Array, Array]
+    validation: tuple[Array, Array]  # V: its scaled rows, and their class numbers
     round: int = 0  # counted from 1
     drawn: Array = field(default_factory=lambda: np.arange(0))  # who takes part in this round
     closing: bool = False  # whether this is the last call, which hands out the final models
@@ -41,11 +41,6 @@ class Server:
     def rounds(self) -> int:
         return self._budget.look()
 
-    @property
-    def validation_size(self) -> int:
-        """The number of rows in V."""
-        return len(self._validation[1])
-
     def rng(self, purpose: str, client: int = 0, round: int | None = None) -> np.random.Generator:
         """The generator for one purpose, in this round unless another is named."""
         round = self.round if round is None else round
@@ -53,24 +48,24 @@ class Server:
 
     def accuracy(self, w: Array, rows: int | None = None) -> float:
         """The accuracy of any weights, on V or on its first `rows`."""
-        X, y = self._validation
+        X, y = self.validation
         return self.model.accuracy(w, X[:rows], y[:rows])
 
     def losses(self, w: Array, rows: Array) -> Array:
         """The loss of any weights on each of these rows of V, given by their numbers."""
-        (X, y), rows = self._validation, put_beside(rows, w)
+        (X, y), rows = self.validation, put_beside(rows, w)
         parts = (rows[part] for part in self.model.chunks(len(rows), X))
         found = [importance.row_losses(self.model.logits(w, X[at]), y[at]) for at in parts]
         return get(np.concatenate(found))
 
     def importances(self, rows: int | None = None) -> list[Array]:
         """How far silencing each hidden unit raises the loss on V, or on its first `rows`."""
-        X, y = self._validation
+        X, y = self.validation
         return importance.importances(self.model, self.w, X[:rows], y[:rows])
 
     def accuracies(self, submodels: Sequence[Submodel], rows: int | None = None) -> Array:
         """The accuracy of submodels of the global model, on V or on its first `rows`."""
-        X, y = self._validation
+        X, y = self.validation
         found = ladder.accuracies(self.model, self.w, submodels, X[:rows], y[:rows])
         if rows is None or rows >= len(y):
             self._measured.update(zip(submodels, found))

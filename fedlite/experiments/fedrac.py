@@ -40,12 +40,10 @@ def ablation(protocol: Protocol) -> Figures:
 
 
 def ours(protocol: Protocol) -> Figures:
-    """not the paper's: what each part of FedRAC-M adds, and what paying fairly costs it"""
+    """not the paper's: FedRAC-M beside the calibrated rule, and beside paying everyone in full"""
     setup = Setup(protocol, ["mix:3"])
     methods = {
         "calibrated rule alone": FedRAC(**SGD, reputation="calibrated"),
-        "without momentum": FedRACM(**SGD, server_momentum=0),
-        "without averaging": FedRACM(**SGD, averaging=0),
         OURS: FedRACM(**SGD),
         "whole model for all": FedRACM(**SGD, reputation="paper", rungs=1),
     }

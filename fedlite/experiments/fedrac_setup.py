@@ -39,7 +39,7 @@ TRIES: dict[str, Sequence[Algorithm]] = {
 
 class Setup:
     def __init__(self, protocol: Protocol, scenes: Sequence[str] = SCENES, seeds: int = 3) -> None:
-        self.protocol = protocol.with_defaults("cifar10", rounds=100, seeds=seeds)
+        self.protocol = protocol.with_defaults("cifar10", rounds=80, seeds=seeds)
         self.scenes = protocol.choose_scenes(SCENES, scenes[:1] if protocol.quick else scenes)
         self.model, self.data = (
             MLP((16, 16) if protocol.quick else (200, 200)),

@@ -17,7 +17,7 @@ def test_mean_over_holders():
         return Exchange(np.array([i]), np.array(positions), fl.Message(), fl.Message(w=np.array(w)))
 
     replies = Replies([holder(0, [0, 1], [[1.0, 1]]), holder(1, [0], [[3.0]])], 1, 2, 3)
-    assert replies.sum("w").tolist() == [4, 1, 0]
+    assert replies.mean_update("w").tolist() == [2, 0.5, 0]
     assert_allclose(replies.mean("w", unheld=np.full(3, 9.0)), [2, 1, 9])
     assert_allclose(replies.mean("w", [3, 1], unheld=np.full(3, 9.0)), [1.5, 1, 9])
     backwards = Replies(replies._exchanges[::-1], 1, 2, 3)
@@ -204,3 +204,9 @@ def test_best_held_of_a_method_that_sends_updates(ragged):
     ]
     assert result.best_held.tolist() == np.max(held, axis=0).tolist() != held[-1]
     assert result.validation["rewards"] == held[-1]
+
+
+def test_a_method_that_needs_everyone_says_so(ragged):
+    with pytest.warns(UserWarning, match="L2GD draws every client"):
+        result = fl.run(fl.L2GD(), fl.Linear(), ragged, rounds=1, participation=0.2)
+    assert result.summary()["participation"] == 1 and len(result.state().drawn) == 5

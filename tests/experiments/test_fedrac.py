@@ -30,7 +30,7 @@ def reproduce(out, capsys, *words):
         ("fedrac-beta-lambda", r"beta=5, lam=1.1 .* \d+\.\d"),
         ("fedrac-radar", "The figures are in"),
         ("fedrac-traffic", r"FedAvg +\d+ \(100%\)"),
-        ("fedrac-m", r"without momentum +\d+\.\d"),
+        ("fedrac-m", r"whole model for all +\d+\.\d"),
     ],
 )
 def test_quick_recipes_print_draw_and_resume(name, shown, out, capsys, monkeypatch):

@@ -47,10 +47,11 @@ class FedAVE(GradientReward):
     has_global_model: ClassVar[bool] = False
 
     def setup(self, server: Server) -> None:
-        size = min(self.loss_batch_size, int(server.sizes.min()) // 2, server.validation_size // 2)
+        n = len(server.validation[1])
+        size = min(self.loss_batch_size, int(server.sizes.min()) // 2, n // 2)
         if not size:
             raise FedliteError("FedAVE compares losses, so each client and V need 2 rows or more")
-        most = min(server.validation_size, int(server.sizes.max())) // size
+        most = min(n, int(server.sizes.max())) // size
         server.state.lists = {"batch_size": size, "batches": min(most, self.loss_batches or most)}
 
     def assign(self, server: Server) -> Message | list[Message]:
@@ -93,8 +94,8 @@ class FedAVE(GradientReward):
         size, D = server.state.lists["batch_size"], np.zeros(len(server.sizes))
         for i, A in enumerate(get(replies.stack("losses"))):
             A = A[: server.sizes[i] // size]
-            rows = server.rng("batches", i).permutation(server.validation_size)[: len(A) * size]
-            B = server.losses(replies[i].w, rows).reshape(-1, size).mean(axis=1)
+            rows = server.rng("batches", i).permutation(len(server.validation[1]))
+            B = server.losses(replies[i].w, rows[: len(A) * size]).reshape(-1, size).mean(axis=1)
             A, B = (shares(np.maximum(x.astype(float), 1e-12)) for x in (A, B))
             D[i] = np.fmax(A @ np.log(A / B), 1e-12)
         server.trace.divergences = D

@@ -12,6 +12,8 @@ from fedlite.engine import Algorithm, Message, Replies, Server
 from fedlite.metrics import upper_bounds
 from fedlite.nn.submodel import Submodel
 
+ROUGH_ROWS = 1000  # of V
+
 
 @dataclass(frozen=True, kw_only=True)
 class FedRAC(Algorithm):
@@ -108,7 +110,7 @@ class FedRAC(Algorithm):
 
     def _rows(self, server: Server) -> int | None:
         """The calibrated rule measures roughly while training, and on all of V for the pay."""
-        return 1000 if self.reputation == "calibrated" and not server.closing else None
+        return ROUGH_ROWS if self.reputation == "calibrated" and not server.closing else None
 
     def _choose(self, server: Server, c: Array, a: Array) -> tuple[Array, Array]:
         targets = self._targets(c, a[-1], server.round, server.rounds)

@@ -1,0 +1,50 @@
+from dataclasses import replace
+
+import numpy as np
+from helpers import own_rows, play, start
+from numpy.testing import assert_allclose
+
+import fedlite as fl
+
+MODEL, C = fl.MLP((10, 7)), np.array([0.05, 0.12, 0.1, 0.2, 0.15])
+
+
+def test_rounds_worked_by_hand(ragged):
+    method = fl.FedRACM(batch_size=None, balance=False, rungs=5, lr=0.3)
+    network, w = start(MODEL, ragged)
+    x, v, p = w, 0, ragged.sizes / ragged.sizes.sum()
+    states = play(method, MODEL, ragged, rounds=6, contributions=C)
+    for state in states:
+        masks = [state.trace.submodels[i].mask(network) for i in range(5)]
+        steps = [-0.3 * m * network.grad(m * x, own_rows(ragged, i)) for i, m in enumerate(masks)]
+        v = 0.9 * v + p @ steps
+        x = 0.98 * x + 2 * v
+        w = 0.9 * w + 0.1 * x
+        assert_allclose(state.w, w, atol=1e-12)
+    assert states[-1].trace.submodels[0] < states[-1].trace.submodels[3]
+
+
+def test_with_its_additions_off_and_the_whole_model_it_is_fedavg(ragged):
+    off = {"server_lr": 1, "server_momentum": 0, "server_decay": 0, "averaging": 0}
+    method = fl.FedRACM(**off, balance=False, rungs=1)
+    ours, plain = (play(m, MODEL, ragged, rounds=3, contributions=C) for m in (method, fl.FedAvg()))
+    assert_allclose(ours[-1].w, plain[-1].w, atol=1e-12)
+
+
+def test_no_client_trains_a_rung_above_its_target_unless_all_are(ragged):
+    for state in play(fl.FedRACM(), MODEL, ragged, rounds=12, contributions=C)[1:]:
+        t = state.trace
+        for i in np.flatnonzero(C.max() > C):
+            assert t.accuracies[t.rungs[i]] <= t.targets[i] or t.rungs[i] == 0
+
+
+def test_balance_undoes_a_skewed_prior(digits):
+    federation, method = fl.partition(digits, fl.ClassImbalance()), fl.FedRACM(rungs=1)
+    X, y, _ = federation.test
+
+    def skew(method):
+        result = fl.run(method, MODEL, federation, rounds=15, contributions=[0.5] * 10)
+        predicted = result.client_model(0).predict(X)
+        return np.abs(np.bincount(predicted, minlength=10) - np.bincount(y)).sum()
+
+    assert skew(method) < skew(replace(method, balance=False)) / 2
