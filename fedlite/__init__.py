@@ -5,8 +5,32 @@ from types import ModuleType
 
 from fedlite import metrics, plots, testing
 from fedlite.algorithms import FedAvg, Local
-from fedlite.algorithms.fairness import *  # noqa: F403
-from fedlite.algorithms.personalization import *  # noqa: F403
+from fedlite.algorithms.fairness import (
+    CFFL,
+    CGSV,
+    IAFL,
+    FedAVE,
+    FederatedDropout,
+    FedRAC,
+    FedRACM,
+    FedRolex,
+    FedSAC,
+    HeteroFL,
+)
+from fedlite.algorithms.personalization import (
+    APFL,
+    L2GD,
+    PSE,
+    SCAFFOLD,
+    SCAFFOLDFT,
+    Ditto,
+    FedAvgFT,
+    FedMTL,
+    FedProx,
+    FedProxFT,
+    FedRep,
+    LGFed,
+)
 from fedlite.checks import FedliteError
 from fedlite.data.dataset import Dataset
 from fedlite.data.federation import Federation
@@ -36,10 +60,17 @@ from fedlite.study.outcome import open_comparison
 __version__ = "0.1.0"
 
 __all__ = [
+    "APFL",
+    "CFFL",
+    "CGSV",
     "CNN",
+    "IAFL",
     "IID",
+    "L2GD",
     "MLP",
     "PSE",
+    "SCAFFOLD",
+    "SCAFFOLDFT",
     "Algorithm",
     "ByColumn",
     "ClassImbalance",
@@ -47,11 +78,23 @@ __all__ = [
     "Dataset",
     "Dirichlet",
     "DirichletMix",
+    "Ditto",
+    "FedAVE",
     "FedAvg",
     "FedAvgFT",
+    "FedMTL",
+    "FedProx",
+    "FedProxFT",
     "FedRAC",
+    "FedRACM",
+    "FedRep",
+    "FedRolex",
+    "FedSAC",
+    "FederatedDropout",
     "Federation",
     "FedliteError",
+    "HeteroFL",
+    "LGFed",
     "Linear",
     "Local",
     "Message",

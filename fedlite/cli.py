@@ -18,9 +18,7 @@ from fedlite.names import MODELS, SPLITS
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if isinstance(
-        sys.stdout, io.TextIOWrapper
-    ):  # a file's name may not fit the console's code page
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a file's name may not fit the code page
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():

@@ -27,6 +27,8 @@ def parse_methods(names: Sequence[str], assignments: Sequence[str]) -> list[Algo
 
     >>> parse_methods(["local", "pse"], ["gate=none", "attention=off"])[1].attention
     False
+    >>> parse_methods(["heterofl"], ["ratios=0.5,1"])[0].ratios
+    (0.5, 1)
     """
     for name in names:
         if name.lower() not in METHODS:
@@ -55,6 +57,8 @@ def _assignments(kinds: Sequence[type], texts: Sequence[str]) -> Iterator[tuple[
 
 
 def _setting(rule: Range, text: str) -> Any:
+    if rule.holds(items := tuple(map(_value, text.split(",")))) and items[1:]:
+        return items
     return text.lower() if rule.holds(text.lower()) else _value(text)
 
 

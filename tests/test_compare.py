@@ -46,6 +46,7 @@ def test_each_run_is_the_single_run_and_differences_are_paired(digits):
     found, gain = study.summary()["methods"]["FedRAC"]["personal_accuracy"], scores[1] - scores[0]
     assert [found["mean"], found["std"]] == pytest.approx([scores[1].mean(), scores[1].std(ddof=1)])
     assert found["difference"] == pytest.approx({"mean": gain.mean(), "std": gain.std(ddof=1)})
+    assert study.scores("FedRAC", "personal_accuracy") == dict(zip([4, 7, 9], scores[1]))
     assert f"{100 * gain.mean():+.1f} +- " in str(study) and len(study.plot().axes) == 5
 
 

@@ -60,7 +60,7 @@ def alpha(protocol: Protocol) -> Figures:
 
 def _grid(protocol: Protocol) -> Runs:
     grid = {NAME(b, lam): FedRAC(**SGD, beta=b, lam=lam) for b, lam in product(BETAS, LAMS)}
-    return Setup(protocol, ["pow"], seeds=1).run(grid)
+    return Setup(protocol, ["mix:3"], seeds=1).run(grid)
 
 
 def _most_accurate(grid: dict[str, list[Summary]], alpha: float) -> str:

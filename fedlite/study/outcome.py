@@ -39,12 +39,17 @@ class Study:
 
     def results(self, method: str) -> list[Result]:
         """A method's finished runs with its chosen settings, seed by seed."""
-        if method not in self.chosen:
-            raise unknown("method", method, self.chosen)
         return [
             open_run(self._root / run["folder"]) if self._root else Result(run["summary"])
-            for run in self._finished(method, self.chosen[method])
+            for run in self._best(method)
         ]
+
+    def scores(self, method: str, metric: str) -> dict[int, float]:
+        """One of a method's scores on test rows, by seed, wherever it is defined."""
+        if metric not in METRICS:
+            raise unknown("metric", metric, METRICS)
+        found = {run["seed"]: run["summary"][metric] for run in self._best(method)}
+        return {seed: score for seed, score in found.items() if score is not None}
 
     def summary(self) -> dict[str, Any]:
         """Strict JSON values. A spread is the sample standard deviation over seeds."""
@@ -53,7 +58,7 @@ class Study:
             seeds = [run["seed"] for run in self._finished(name, swept)]
             methods[name] = {"chosen": swept, "seeds": seeds}
             for metric in METRICS:
-                own, base = self._values(name, metric), self._values(first, metric)
+                own, base = self.scores(name, metric), self.scores(first, metric)
                 paired = [own[seed] - base[seed] for seed in own if seed in base]
                 methods[name][metric] = _spread(list(own.values())) | {
                     "difference": _spread(paired)
@@ -84,7 +89,7 @@ class Study:
         figure, (axes,) = canvas(1, len(shown), size, sharey=True)
         for ax, metric in zip(axes, shown):
             heading, factor, _ = METRICS[metric]
-            values = [self._values(name, metric) for name in names]
+            values = [self.scores(name, metric) for name in names]
             for seed in {seed for own in values for seed in own}:
                 x = [factor * own.get(seed, float("nan")) for own in values]
                 ax.plot(x, range(len(names)), ".-", color=GRAY, linewidth=0.8)
@@ -134,12 +139,13 @@ class Study:
             r for r in self._runs if r["summary"] and (r["method"], r["swept"]) == (method, swept)
         ]
 
-    def _values(self, method: str, metric: str) -> dict[int, float]:
-        runs = self._finished(method, self.chosen[method])
-        return {r["seed"]: r["summary"][metric] for r in runs if r["summary"][metric] is not None}
+    def _best(self, method: str) -> list[Record]:
+        if method not in self.chosen:
+            raise unknown("method", method, self.chosen)
+        return self._finished(method, self.chosen[method])
 
     def _measured(self) -> list[str]:
-        return [m for m in METRICS if any(self._values(name, m) for name in self.chosen)]
+        return [m for m in METRICS if any(self.scores(name, m) for name in self.chosen)]
 
 
 def open_comparison(folder: str | os.PathLike[str]) -> Study:

@@ -26,7 +26,7 @@ def reproduce(out, capsys, *words):
     [
         ("fedrac-main", r"FedSAC .* \[48.63\]"),
         ("fedrac-ablation", r"without allocation .* \[47.37\]"),
-        ("fedrac-alpha", r"alpha=0.3 .* \[47.68\]"),
+        ("fedrac-alpha", r"alpha=0.3 .* \[50.95\]"),
         ("fedrac-beta-lambda", r"beta=5, lam=1.1 .* \d+\.\d"),
         ("fedrac-radar", "The figures are in"),
         ("fedrac-traffic", r"FedAvg +\d+ \(100%\)"),
