@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from numbers import Real
 from typing import Any
 
@@ -60,6 +61,33 @@ class Dataset:
             self.y_test = self.classes[
                 class_numbers("y_test", y_test, len(self.X_test), self.classes)
             ]
+
+    def __getitem__(self, rows: Any) -> "Dataset":
+        """Some rows of X, by slice, positions or mask. The test rows of their classes come too.
+
+        >>> import fedlite as fl
+        >>> digits = fl.load("digits")
+        >>> digits[digits.y < 3][:100]
+        Dataset(digits: 100 rows of shape (1, 8, 8), 3 classes)
+        """
+        try:
+            at = np.arange(len(self.y))[rows]
+        except (IndexError, TypeError) as error:
+            raise FedliteError(f"cannot take these rows: {error}") from error
+        if at.ndim != 1:
+            raise FedliteError("take several rows, as in data[:100]; the arrays are data.X, data.y")
+        y, X_test, y_test = self.y[at], None, None
+        if self.X_test is not None and self.y_test is not None:
+            known = np.isin(self.y_test, y)
+            if known.any():
+                X_test, y_test = self.X_test[known], self.y_test[known]
+        return Dataset(
+            *(self.X[at], y, X_test, y_test),
+            class_names=list(compress(self.class_names, np.isin(self.classes, y))),
+            name=self.name,
+            groups={key: column[at] for key, column in self.groups.items()},
+            encoding=self.encoding,
+        )
 
     def __repr__(self) -> str:
         test = "" if self.y_test is None else f" and {len(self.y_test)} test rows"

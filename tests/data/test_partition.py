@@ -115,6 +115,22 @@ def test_bad_arrays(arguments, message):
         fl.Dataset(*arguments)
 
 
+def test_part_of_a_data_set_keeps_all_that_still_applies():
+    about = {"name": "pets", "groups": {"site": list("uvwxyz")}, "encoding": {"version": 1}}
+    X, names = np.arange(6)[:, None], ["cat", "dog", "eel"]
+    data = fl.Dataset(X, [5, 7, 9] * 2, [[10], [11]], [7, 9], class_names=names, **about)
+    for rows in slice(0, 6, 5), [0, -1], data.X[:, 0] % 5 == 0:
+        part = data[rows]
+        assert (part.X.tolist(), part.y.tolist()) == ([[0], [5]], [5, 9])
+        assert (part.X_test.tolist(), part.y_test.tolist()) == ([[11]], [9])
+        assert (part.class_names, part.groups["site"].tolist()) == (("cat", "eel"), ["u", "z"])
+        assert (part.name, part.encoding) == ("pets", data.encoding)
+    assert fl.Dataset(X, [5, 7, 9] * 2, [[10]], [9])[:2].X_test is None
+    for rows, message in (3, "several rows"), ([0, 6], "6 is out of"), ([0, 3], "2 classes"):
+        with pytest.raises(fl.FedliteError, match=message):
+            data[rows]
+
+
 def test_an_uneven_cap_favours_no_class(digits):
     f = fl.partition(digits, fl.ClassesPerClient(4), 200, rows_per_client=2)
     assert f.class_counts.sum(axis=0).min() >= 25  # 40 on average
