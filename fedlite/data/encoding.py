@@ -89,8 +89,6 @@ def _positions(table: Table, name: str, categories: list[str]) -> Array:
 def _check(encoding: Any) -> None:
     """An encoding may come from a file, and from another release."""
     match encoding:
-        case None:
-            raise FedliteError("the model was not trained on a table's columns: give it an array")
         case {"version": int(version)} if version > VERSION:
             raise FedliteError(
                 f"the record of the table's columns has version {version}, and this fedlite reads "

@@ -82,11 +82,8 @@ class Federation:
     def class_counts(self) -> Array:
         """Training rows by client and class."""
         counts = np.zeros((self.n_clients, len(self.classes)), int)
-        np.add.at(
-            counts,
-            (np.repeat(np.arange(self.n_clients), self.sizes), self.numbers(self.train.y)),
-            1,
-        )
+        owner = np.arange(self.n_clients).repeat(self.sizes)
+        np.add.at(counts, (owner, self.numbers(self.train.y)), 1)
         return counts
 
     def numbers(self, y: Array) -> Array:

@@ -24,7 +24,8 @@ def read_mnist(path: Path, name: str = "", class_names: Sequence[str] = ()) -> D
         _find(path.parent, f"{part}-{kind}") for part in ("train", "t10k") for kind in KINDS
     )
     names = names_of(y, class_names) if class_names else None
-    return Dataset(X, y, X_test, y_test, class_names=names, name=name or path.parent.name)
+    home = path.parent.parent if path.parent.name == "raw" else path.parent
+    return Dataset(X, y, X_test, y_test, class_names=names, name=name or home.name)
 
 
 def read_emnist(path: Path) -> Dataset:

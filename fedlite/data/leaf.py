@@ -15,9 +15,13 @@ from fedlite.data.idx import CHARACTERS
 def leaf_files(folder: Path) -> list[Path]:
     """The JSON files in train and test, here or under data, or else in a flat folder."""
     for base in folder, folder / "data":
-        parts = [base / part for part in ("train", "test") if (base / part).is_dir()]
-        if files := [path for part in parts for path in visible(part) if path.suffix == ".json"]:
+        if files := _json_files(base / "train") + _json_files(base / "test"):
             return files
+    return _json_files(folder)
+
+
+def _json_files(folder: Path) -> list[Path]:
+    """None, if there are folders beside them: those are classes of images, with some notes."""
     paths = visible(folder) if folder.is_dir() else []
     return [] if any(map(Path.is_dir, paths)) else [p for p in paths if p.suffix == ".json"]
 

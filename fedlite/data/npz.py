@@ -1,32 +1,37 @@
 """NumPy's .npz files, read without unpickling and without trusting their headers."""
 
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from fedlite.backend import Array
 from fedlite.data.dataset import Dataset
-from fedlite.data.files import check_size, opened
+from fedlite.data.files import check_size, opened, reading
 
 
 def read_npz(path: Path, label: str, client_column: str | None) -> Dataset:
     """The arrays X and `label`, their namesakes ending in _test if any, and each row's client."""
     needed = ["X", label] if client_column is None else ["X", label, client_column]
+    testing = ["X_test", f"{label}_test"]
+    arrays = read_arrays(path, needed, testing)
+    with reading(path):
+        X_test, y_test = map(arrays.get, testing)
+        if (X_test is None) != (y_test is None):
+            raise ValueError(f"it must hold both X_test and {label}_test, or neither")
+        groups = {name: arrays[name] for name in needed[2:]}
+        return Dataset(arrays["X"], arrays[label], X_test, y_test, name=path.stem, groups=groups)
+
+
+def read_arrays(path: Path, needed: list[str], optional: Sequence[str] = ()) -> dict[str, Array]:
     with opened(path) as file, zipfile.ZipFile(file) as archive:
         names = [name.removesuffix(".npy") for name in archive.namelist()]
         if not set(needed) <= set(names):
             raise ValueError(
                 f"it must hold arrays named {' and '.join(needed)}, but it holds {names}"
             )
-        X, y, *clients = (_array(archive, name) for name in needed)
-        X_test, y_test = (
-            _array(archive, name) if name in names else None for name in ("X_test", f"{label}_test")
-        )
-        if (X_test is None) != (y_test is None):
-            raise ValueError(f"it must hold both X_test and {label}_test, or neither")
-        groups = dict(zip(needed[2:], clients))
-        return Dataset(X, y, X_test, y_test, name=path.stem, groups=groups)
+        return {name: _array(archive, name) for name in [*needed, *optional] if name in names}
 
 
 def _array(archive: zipfile.ZipFile, name: str) -> Array:

@@ -12,6 +12,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from fedlite.checks import FedliteError
+from fedlite.data.files import opened
 from fedlite.data.table_cells import Table, check_size, like_a_number, quote, tidy
 
 MAX_BYTES = 500_000_000
@@ -70,17 +71,12 @@ def read_file(path: Path) -> Table:
 
 
 def _bytes(path: Path) -> bytes:
-    try:
-        size = path.stat().st_size
-        raw = path.read_bytes() if path.is_file() and size <= MAX_BYTES else None
-    except (OSError, ValueError) as error:
-        raise FedliteError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from error
-    if size > MAX_BYTES:
-        raise FedliteError(
-            f"{path} has {size:,} bytes, and a table may have {MAX_BYTES:,}: use an .npz file"
-        )
-    if raw is None:
-        raise FedliteError(f"cannot read {path}: it is not a file")
+    with opened(path) as file:
+        if (size := path.stat().st_size) > MAX_BYTES:
+            raise ValueError(
+                f"it has {size:,} bytes, and a table may have {MAX_BYTES:,}: use an .npz file"
+            )
+        raw = file.read()
     if raw.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise FedliteError(f"{path} is a workbook or an archive: unpack it, or save it as CSV")
     return raw

@@ -8,6 +8,7 @@ from PIL import Image
 from samples import CHARACTERS, COLOUR, DOWNLOADS, GREY, LABELS, image, mat, write
 
 import fedlite as fl
+from fedlite.data.new_rows import new_rows
 
 MNIST, EMNIST, CIFAR, SVHN = samples.mnist(), samples.emnist(), samples.cifar(10), samples.svhn()
 LAYOUTS = {
@@ -46,6 +47,10 @@ def test_class_names(tmp_path):
     assert fl.load(write(tmp_path / "b", CIFAR)).class_names[9] == "class_9"
     (tmp_path / "b" / "batches.meta.txt").unlink()
     assert fl.load(tmp_path / "b").class_names[9] == "9"
+
+
+def test_files_under_raw_are_named_after_the_folder_above(tmp_path):
+    assert fl.load(write(tmp_path / "KMNIST", LAYOUTS["mnist under raw"])).name == "KMNIST"
 
 
 @pytest.mark.parametrize("prefix", ["", "data/"])
@@ -127,6 +132,21 @@ def test_train_and_test_folders(tmp_path):
     assert_array_equal(data.X, COLOUR[:4])
     assert_array_equal(data.X_test, COLOUR[:2])
     assert data.y_test.tolist() == ["bus", "train"]
+
+
+def test_json_beside_class_folders_is_not_taken_for_femnist(tmp_path):
+    with pytest.warns(UserWarning, match="not read, in .*: notes.json"):
+        data = fl.load(write(tmp_path, samples.images("train/") | {"train/notes.json": b"{}"}))
+    assert_array_equal(data.X, COLOUR[:4])
+
+
+def test_new_rows_from_an_npz_file(tmp_path):
+    np.savez(path := tmp_path / "new.npz", X=GREY)
+    assert_array_equal(new_rows(path, (1, 28, 28), None)[:, 0], GREY)
+    np.savez(path, images=GREY)
+    for source, message in (path, r"named X, but it holds \['images"), ("a.csv", "give an array"):
+        with pytest.raises(fl.FedliteError, match=message):
+            new_rows(source, (1, 28, 28), None)
 
 
 def test_grey_deep_opaque_and_turned_images(tmp_path):

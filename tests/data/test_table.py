@@ -268,7 +268,6 @@ def test_new_rows_are_encoded_like_the_training_rows(saved):
         ({"dose": ["low"], "blood type": ["A"]}, stored, "row 0 .* has 'low'"),
         (COLUMNS, stored | {"version": 2}, "upgrade"),
         (COLUMNS, stored | {"columns": [{"name": "dose"}]}, "damaged"),
-        (COLUMNS, None, "array"),
     ]:
         with pytest.raises(fl.FedliteError, match=message):
             encode(frame, record)
