@@ -25,8 +25,10 @@ PARTIAL = ".fedlite-partial"  # the ending of a file that is still being written
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """Write beside `path`, and take its place in one step once all is on the disk."""
-    partial = path.with_name(uuid.uuid4().hex + PARTIAL)
+    partial = path.parent / (uuid.uuid4().hex + PARTIAL)
     try:
+        if path.exists() and not path.is_file():
+            raise OSError("it is a folder, pipe or device")
         path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as file:
             yield file

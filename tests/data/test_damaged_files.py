@@ -21,6 +21,7 @@ from samples import DOWNLOADS, GREY, LABELS, idx, npy, write, zipped
 
 import fedlite as fl
 from fedlite.data import files
+from fedlite.storage.files import write_csv
 
 MNIST, SVHN = samples.mnist(), samples.svhn()
 ARRAYS = {"X.npy": npy(GREY[:, :2, :2]), "y.npy": npy(LABELS)}
@@ -161,3 +162,13 @@ def test_a_pipe_is_not_waited_for(tmp_path):
     os.mkfifo(tmp_path / "a.npz")
     with pytest.raises(fl.FedliteError, match="not a folder, pipe or device"):
         fl.load(tmp_path / "a.npz")
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+@pytest.mark.parametrize("name", [".", "pipe"])
+def test_only_a_file_is_written_over(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    os.mkfifo("pipe")
+    with pytest.raises(fl.FedliteError, match="cannot write .* folder, pipe or device"):
+        write_csv(Path(name), ["a"], [[1]])
+    assert os.listdir() == ["pipe"] and Path("pipe").is_fifo()
