@@ -23,10 +23,14 @@ class Comparison:
     def __init__(
         self, actual: ArrayLike, bound: ArrayLike, t: ArrayLike | None = None, offset: float = 0.0
     ) -> None:
-        self.actual, self.bound = np.broadcast_arrays(np.ravel(actual), np.ravel(bound))
-        self.t, self.offset = None if t is None else np.ravel(t), offset
-        if not self.actual.size:
-            raise FedliteError("a comparison of nothing would always hold: give at least one case")
+        given = [np.ravel(actual), np.ravel(bound), *([] if t is None else [np.ravel(t)])]
+        lengths = [len(x) for x in given]
+        if 0 in lengths or len(set(lengths) - {1}) > 1:
+            raise FedliteError(
+                f"actual, bound and any t must be equally long and not empty, not {lengths}"
+            )
+        self.actual, self.bound, *steps = np.broadcast_arrays(*given)
+        self.t, self.offset = steps[0] if steps else None, offset
         self._kept = self.actual <= self.bound + 1e-9 * np.abs(self.bound) + 1e-12
 
     @property

@@ -10,8 +10,8 @@ from inspect import cleandoc
 
 import numpy as np
 
-from fedlite import rounds
 from fedlite.backend import Array
+from fedlite.engine.loop import rounds
 from fedlite.nn.submodel import Submodel
 from fedlite.plots.canvas import Figure
 from fedlite.theory import bounds, exact, masked

@@ -61,10 +61,8 @@ def one_step(
     problem: Problem, points: ArrayLike, lr: float, *, fractions: ArrayLike | None = None
 ) -> float:
     """𝔼‖θ̄⁺ − θ*‖²: what `bounds.fedrac_lemma1` bounds. It takes any problem."""
-    points, w = (
-        numbers("points", points, (problem.n_clients, problem.dim)),
-        weights(problem, fractions),
-    )
+    points = numbers("points", points, (problem.n_clients, problem.dim))
+    w = weights(problem, fractions)
     ends = [x - lr * problem.samples(x, i) for i, x in enumerate(points)]
     mean, variance = w @ [x.mean(axis=0) for x in ends], w**2 @ [x.var(axis=0).sum() for x in ends]
     return math.dist(mean, problem.optimum) ** 2 + float(variance)
@@ -100,10 +98,8 @@ def federated(
         path.append(z)
 
     (m, C), A = map(np.array, zip(*path)), average[(t - 1) // local_steps]
-    hessian, root_w = (
-        np.tensordot(problem.weights, problem.H, 1),
-        np.sqrt(problem.weights).repeat(d),
-    )
+    hessian = np.tensordot(problem.weights, problem.H, 1)
+    root_w = np.sqrt(problem.weights).repeat(d)
     mean = (A @ m[..., None])[..., 0]
     own = [_square(H[i * d : i * d + d], m - a, C).max() for i in range(N)]
     return Federated(

@@ -80,7 +80,8 @@ def bound(problem: Quadratic, widths: Sequence[int], t: ArrayLike) -> Array:
     U = np.linalg.norm((A @ end - c).cumsum(axis=0), axis=1).max()
     first = (gamma + 1) * math.dist(problem.start, end)
     Z = max(8 * (largest + mu / 2) * U / mu**2, first) + 2 * U / mu
-    return 2 * V / (mu**2 * (step_numbers(t) + gamma)) + (Z / (step_numbers(t) + gamma)) ** 2
+    y = step_numbers(t) + gamma
+    return 2 * V / (mu**2 * y) + (Z / y) ** 2
 
 
 def check_widths(n_clients: int, dim: int, widths: Sequence[int]) -> None:

@@ -140,11 +140,8 @@ class Problem(Model):
     def _claim(self, L: float, mu: float, sigma: ArrayLike) -> None:
         check("L", L, Positive)
         check("mu", mu, NonNegative)
-        self.L, self.mu, self.sigma = (
-            float(L),
-            float(mu),
-            per_client("sigma", sigma, self.n_clients),
-        )
+        self.L, self.mu = float(L), float(mu)
+        self.sigma = per_client("sigma", sigma, self.n_clients)
 
     def _minimiser(self, client: int | None) -> Array:
         from scipy.optimize import minimize

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from fedlite.algorithms import FedAvg
 from fedlite.algorithms.fairness import FedRAC
-from fedlite.algorithms.personalization import PSE
 from fedlite.algorithms.fairness.fedrac import prefix
+from fedlite.algorithms.personalization import PSE
 from fedlite.backend import Array
 from fedlite.checks import Count, FedliteError, NonNegative, Positive, Settings, check_instance
 from fedlite.engine import Algorithm, Client, Server, loop
@@ -93,6 +93,7 @@ def train(
     """
     check_instance("problem", problem, Problem, "theory.Quadratic.random()")
     check_instance("steps", steps, StepSizes, "theory.StepSizes(2, offset=7)")
+    check_instance("method", method, Algorithm | None, "fl.FedProx()")
     method = replace(
         method or FedAvg(),
         lr=1.0,

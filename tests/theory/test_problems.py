@@ -10,7 +10,17 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 
 import fedlite as fl
-from fedlite.theory import Problem, Quadratic, RidgeLogistic, assumptions, bounds, strategies, train
+from fedlite.theory import (
+    Comparison,
+    Problem,
+    Quadratic,
+    RidgeLogistic,
+    StepSizes,
+    assumptions,
+    bounds,
+    strategies,
+    train,
+)
 
 
 @given(strategies.problems(dim=3), strategies.points(3))
@@ -114,6 +124,10 @@ def test_a_problem_of_ones_own():
         (lambda: RidgeLogistic(np.ones((1, 2, 2)), [[0, 1]], 1), r"\+1 or -1"),
         (lambda: Problem([sum], [lambda x: x[:1]], start=[0, 0], L=1, mu=1), r"gradients\[0\]"),
         (lambda: Problem([sum], [np.ones_like], start=[0], L=1, mu=1).optimum, "no minimum"),
+        (lambda: train(Quadratic.random(), StepSizes(1), 1, method=fl.FedAvg), "the class FedAvg"),
+        (lambda: Comparison([1, 2], [1, 2, 3]), r"equally long .* \[2, 3\]"),
+        (lambda: Comparison([1, 2], 5, t=[1, 2, 3]), r"equally long .* \[2, 1, 3\]"),
+        (lambda: Comparison([], 0), "not empty"),
         (lambda: fl.run(fl.FedAvg(), p := Quadratic.random(), p.federation), "no features"),
     ],
 )
