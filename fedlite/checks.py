@@ -22,6 +22,10 @@ class Range:
     text: str
     holds: Callable[[Any], bool]
 
+    def check(self, name: str, value: Any) -> None:
+        if not self.holds(value):
+            raise FedliteError(f"{name} must be {self.text}, not {value!r}")
+
 
 Count = Annotated[int, Range("of 1 or more", lambda x: x >= 1)]
 Natural = Annotated[int, Range("of 0 or more", lambda x: x >= 0)]
@@ -65,9 +69,7 @@ def _rule(hint: Any) -> Range:
 
 def check(name: str, value: Any, hint: Any) -> None:
     """Raise an error that names the argument unless `value` fits the annotation `hint`."""
-    rule = _rule(hint)
-    if not rule.holds(value):
-        raise FedliteError(f"{name} must be {rule.text}, not {value!r}")
+    _rule(hint).check(name, value)
 
 
 def check_instance(name: str, value: Any, kind: Any, example: str) -> None:
@@ -112,8 +114,7 @@ class Settings:
     def __post_init__(self) -> None:
         for name, rule in rules_of(type(self)).items():
             value = _plain(getattr(self, name))
-            if not rule.holds(value):
-                raise FedliteError(f"{name} must be {rule.text}, not {value!r}")
+            rule.check(name, value)
             object.__setattr__(self, name, value)
 
 

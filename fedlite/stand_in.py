@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
-from numpy.lib.stride_tricks import as_strided
 
 ATTRIBUTES = "shape ndim size dtype itemsize nbytes strides flags T".split()
 WAITING = """allclose argwhere array_equal bincount compress extract flatnonzero item nonzero
@@ -118,11 +117,6 @@ cupy: Any = SimpleNamespace(
     ndarray=DeviceArray,
     asarray=_asarray,
     arange=partial(_call, "arange", np.arange),
-    lib=SimpleNamespace(
-        stride_tricks=SimpleNamespace(
-            as_strided=partial(_call, "lib.stride_tricks.as_strided", as_strided)
-        )
-    ),
     cuda=SimpleNamespace(
         runtime=SimpleNamespace(
             getDeviceCount=partial(_call, "cuda.runtime.getDeviceCount", lambda: 1),
