@@ -81,6 +81,6 @@ class Setup:
 
 
 def merit(on_v: Summary) -> float:
-    """Fairness, rate and the gain over the best client alone count alike."""
-    gain = on_v["max_accuracy"] / (max(on_v["contributions"]) or 1)
-    return (on_v["fairness"] or 0) / 100 + on_v["rate"] + gain
+    """Fairness plus rate, times the gain over the best client alone. Neither will do by itself."""
+    gain = on_v["max_accuracy"] - max(on_v["contributions"])
+    return max((on_v["fairness"] or 0) / 100 + on_v["rate"], 0) * max(gain, 0)
