@@ -7,6 +7,7 @@ import numpy as np
 
 from fedlite.backend import Array, put_beside
 from fedlite.checks import check, check_instance
+from fedlite.engine.algorithm import Algorithm
 from fedlite.engine.client import Client
 from fedlite.engine.client_model import ClientModel, classify
 from fedlite.engine.messages import Message
@@ -42,7 +43,8 @@ class _Card:
 
     def mark(self, i: int, network: Network, held: Message, is_global: bool) -> None:
         algorithm, rows = self.sim.algorithm, put_beside(self.own[i], self.X)
-        if is_global and algorithm.has_global_model:
+        plain = type(algorithm).class_scores is Algorithm.class_scores
+        if is_global and algorithm.has_global_model and plain:
             self.counts[i] = self.shared[rows].sum()
         elif len(rows):
             self.counts[i] = (

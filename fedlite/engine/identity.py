@@ -18,7 +18,8 @@ def identity(algorithm: Algorithm, model: Model, data: str, options: Options) ->
     """`data` is the federation's fingerprint. The number of rounds may grow, and is left out."""
     settings, given = settings_of(algorithm), options.contributions
     if callable(algorithm.schedule):  # a function's name says little, and its values more
-        settings["schedule"] = [float(algorithm.schedule(t / 2, 10)) for t in range(20)]
+        T = options.rounds or algorithm.default_rounds
+        settings["schedule"] = [float(algorithm.schedule(t / 2, T)) for t in range(2 * T)]
     measured = isinstance(given, Contributions)
     return strict(
         {

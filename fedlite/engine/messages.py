@@ -98,10 +98,10 @@ class Replies:
     def mean_update(self, name: str, weights: ArrayLike | None = None) -> Array:
         """As `mean`, for updates to the model: outside its submodel, a client's counts as 0."""
         x = getattr(self._exchanges[0].up, name)
-        total = np.zeros_like(x, shape=self._size)
+        total = np.zeros_like(x, x.dtype if x.dtype.kind == "f" else float, shape=self._size)
         for (_, positions, _, up), share in zip(self._exchanges, self._shares(weights)):
             where = slice(None) if positions is None else positions
-            total[where] += _weighted(getattr(up, name), share.astype(x.dtype))
+            total[where] += _weighted(getattr(up, name), share.astype(total.dtype))
         return total
 
     def stack(self, name: str) -> Array:

@@ -109,7 +109,7 @@ class Result:
             "reward",
             "best_held",
         ]
-        write_csv(Path(path), header, zip(*columns))
+        write_csv(Path(path).expanduser(), header, zip(*columns))
 
     def __repr__(self) -> str:
         return report(self._summary)

@@ -28,8 +28,9 @@ class SGD(Settings):
 
     A client takes `epochs` passes over its rows in a round, or exactly `local_steps` steps if that
     is given. A `batch_size` of None is all its rows. With `replacement`, every row of every batch
-    is drawn afresh, as convergence proofs assume. A schedule is a name or a function of t, the
-    rounds done so far with their fractions, and T, the number of rounds.
+    is drawn afresh, as convergence proofs assume; a client with no more rows than a batch still
+    takes its exact gradient. A schedule is a name or a function of t, the rounds done so far
+    with their fractions, and T, the number of rounds.
     """
 
     lr: NonNegative = 0.1

@@ -32,7 +32,7 @@ TRIES: dict[str, Sequence[Algorithm]] = {
         FedAVE(**GIVEN, gamma=g, loss_batches=16, loss_batch_size=16) for g in (0.25, 0.5, 1)
     ],
     "IAFL": [IAFL(**GIVEN, kappa=kappa) for kappa in (0, 0.25, 0.5)],
-    "FedSAC": [FedSAC(**SGD, beta=beta, validation_rows=1000) for beta in (2, 5, 10)],
+    "FedSAC": [FedSAC(**SGD, beta=beta, validation_rows=1000) for beta in (20, 5, 10)],
     "FedRAC": [FedRAC(**SGD, beta=b, lam=lam) for b, lam in ((10, 0.95), (5, 0.95), (5, 1.1))],
 }
 

@@ -1,7 +1,6 @@
 """What all recipes share: the user's choices, tuning, and running."""
 
 import re
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -72,7 +71,7 @@ class Protocol(Settings):
         options = {"seeds": self.seeds, "rounds": self.rounds, "eval_every": 0} | where | options
         study = compare(methods, model, federation, out=folder, **options)
         for run in study.failures:
-            warnings.warn(f"{run['method']}, seed {run['seed']}: {run['error']}", stacklevel=2)
+            print(f"FAILED: {scene}, {run['method']}, seed {run['seed']}: {run['error']}")
         return study
 
     def tune(
@@ -112,7 +111,9 @@ def mean(values: Iterable[float | None]) -> float:
 
 
 def cell(values: Iterable[float | None], spec: str = ".1f", published: float | None = None) -> str:
-    """Mean +- standard deviation, and the published number in brackets."""
+    """Mean +- standard deviation, how many are defined if not all, and [the published number]."""
+    values = list(values)
     known = [x for x in values if x is not None]
-    spread = f" +- {stdev(known):{spec}}" if known[1:] else ""
-    return number(mean(known), spec) + spread + ("" if published is None else f" [{published}]")
+    text = number(mean(known), spec) + (f" +- {stdev(known):{spec}}" if known[1:] else "")
+    text += f" ({len(known)} of {len(values)})" if 0 < len(known) < len(values) else ""
+    return text + ("" if published is None else f" [{published}]")

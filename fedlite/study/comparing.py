@@ -154,7 +154,8 @@ def _variants(
             raise FedliteError(f"the sweep of {key} must be a list of values, not {values!r}")
     found = []
     for name, method in methods.items():
-        own = {key: dict.fromkeys(sweep[key]) for key in sweep if key in rules_of(type(method))}
+        keys = [key for key in sweep if key in rules_of(type(method))]
+        own = {key: {repr(x): x for x in sweep[key]}.values() for key in keys}
         if own and choose_by == "global_accuracy" and not method.has_global_model:
             raise FedliteError(f"{name} has no global model to choose its settings by")
         for values in product(*own.values()):

@@ -80,7 +80,7 @@ class Study:
             for run in self._runs
         ]
         header = ["method", *keys, "seed", "chosen", f"validation_{self._choose_by}", *METRICS]
-        files.write_csv(Path(path), [*header, "error"], rows)
+        files.write_csv(Path(path).expanduser(), [*header, "error"], rows)
 
     def plot(self) -> Figure:
         """Each measured score by method: its mean, and a line through the runs of each seed."""

@@ -74,3 +74,24 @@ def test_looking_at_a_state_cannot_change_the_run(ragged):
         state.w[:] = 0
         state.trace.counts[0].sort()
     assert_array_equal(state.w, play(fl.FedRAC(), MODEL, ragged, rounds=3)[-1].w)
+
+
+def test_own_class_scores_count_when_all_hold_the_global_model(ragged):
+    class Contrary(fl.Algorithm):
+        def class_scores(self, model, held, X):
+            return -model.logits(held.w, X)
+
+    result = fl.run(Contrary(), fl.Linear(), ragged, rounds=10)
+    X, y, _ = ragged.client(4).test
+    assert result.client_accuracies[4] == (result.client_model(4).predict(X) == y).mean() < 0.1
+
+
+def test_whole_number_updates_are_not_rounded_away(ragged):
+    class Votes(fl.Algorithm):
+        def local(self, client, message):
+            return fl.Message(sign=np.ones(client.model.size, "int8"))
+
+        def aggregate(self, server, replies):
+            server.w = replies.mean_update("sign")
+
+    assert fl.run(Votes(), fl.Linear(), ragged, rounds=1).state().w == pytest.approx(1)

@@ -70,15 +70,12 @@ def test_names_are_listed_and_mistakes_named(out, capsys):
         assert cause in capsys.readouterr().err
 
 
-def test_tuning_never_sees_the_test_rows(ragged, tmp_path):
+def test_tuning_never_sees_the_test_rows(ragged, tmp_path, capsys):
     wrong = replace(ragged, test=ragged.test._replace(y=(ragged.test.y + 1) % 10))
     protocol = Protocol(out=tmp_path, rounds=5).with_defaults("digits", 5)
     tries = {"FedAvg": [fl.FedAvg(lr=0), fl.FedAvg(lr=1e9), fl.FedAvg(lr=0.1)]}
-    with pytest.warns(UserWarning, match="diverged"):
-        chosen = protocol.tune(
-            "any", tries, fl.Linear(), lambda seed: wrong, lambda v: v["global_accuracy"]
-        )
-    assert chosen["FedAvg"].lr == 0.1
+    chosen = protocol.tune("a", tries, fl.Linear(), lambda _: wrong, lambda v: v["global_accuracy"])
+    assert chosen["FedAvg"].lr == 0.1 and "FAILED: a-tuning, FedAvg 1" in capsys.readouterr().out
 
 
 def test_alpha_takes_the_most_accurate_that_is_fair_enough():
@@ -96,4 +93,4 @@ def test_alpha_takes_the_most_accurate_that_is_fair_enough():
 def test_cells_and_the_excess():
     run = {"best_held": [0.5, 0.6], "validation": {"rewards": [0.46, 0.6]}}
     assert fedrac.measure(run, "excess") == pytest.approx(2)
-    assert [cell([1, None, 3], published=2.5), cell([None])] == ["2.0 +- 1.4 [2.5]", "-"]
+    assert [cell([1, None, 3], published=2.5), cell([None])] == ["2.0 +- 1.4 (2 of 3) [2.5]", "-"]

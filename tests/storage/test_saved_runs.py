@@ -88,6 +88,12 @@ def test_ctrl_c_saves_the_last_whole_round(ragged, tmp_path, monkeypatch):
         fl.open_run(tmp_path)
 
 
+def test_a_schedule_that_differs_only_late_is_refused(ragged, tmp_path):
+    fl.run(fl.FedAvg(schedule=lambda t, T: 1), MODEL, ragged, rounds=14, out=tmp_path)
+    with pytest.raises(fl.FedliteError, match="schedule was"):
+        fl.run(fl.FedAvg(schedule=lambda t, T: t < 12), MODEL, ragged, rounds=14, out=tmp_path)
+
+
 def test_saved_rounds_are_not_played_again(ragged, tmp_path, monkeypatch):
     fl.run(fl.FedAvg(), MODEL, ragged, rounds=3, out=tmp_path)
     played, assign = [], fl.FedAvg.assign
