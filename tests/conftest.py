@@ -1,12 +1,18 @@
-import matplotlib
+import matplotlib.pyplot as plt
 import pytest
 from hypothesis import settings
 
 import fedlite as fl
 
-matplotlib.use("agg")
+plt.switch_backend("agg")
 settings.register_profile("quick", max_examples=30, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
 
 
 @pytest.fixture(scope="session")

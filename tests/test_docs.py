@@ -1,7 +1,6 @@
 import re
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import pytest
 
 import fedlite as fl
@@ -22,7 +21,6 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": __name__}
     exec("\n".join(EXAMPLES[page]), names)
-    plt.close("all")
     assert "fl" in names
 
 

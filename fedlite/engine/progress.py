@@ -6,14 +6,16 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 T = TypeVar("T")
+DELAY = 2  # seconds; quicker work shows no bar unless one is asked for
 
 
 def bar(items: Iterable[T], total: int, label: str, show: bool | None) -> Iterable[T]:
-    """A bar, for work that takes over two seconds. None: unless the output goes to a file."""
+    """A bar on standard error or in the notebook. None: unless the output goes to a file."""
+    delay = 0 if show else DELAY
     if show is None:
         show = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
     if not show:
         return items
     with warnings.catch_warnings(action="ignore"):  # without ipywidgets, text does just as well
         from tqdm.auto import tqdm
-    return tqdm(items, desc=label, total=total, leave=False, delay=2)
+    return tqdm(items, desc=label, total=total, leave=False, delay=delay)

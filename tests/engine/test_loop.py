@@ -186,6 +186,7 @@ def test_bad_options(ragged, options, message):
 
 
 def test_progress_shows_in_notebooks_but_not_in_logs(ragged, capsys, monkeypatch):
+    monkeypatch.setattr("fedlite.engine.progress.DELAY", 0)
     fl.run(fl.FedAvg(), MODEL, ragged, rounds=1)
     assert capsys.readouterr() == ("", "")
     monkeypatch.setitem(sys.modules, "ipykernel", None)

@@ -67,12 +67,14 @@ def test_three_rounds_a_new_process_and_three_more(name, tmp_path, stop_after, c
     assert main([*words, "3", "--out", str(tmp_path / "grown")]) == 0
     stop_after(3)
     assert main([*words, "6", "--out", str(tmp_path / "stopped")]) == 130
+    command = [sys.executable, "-m", "fedlite", *words, "6", "--out", tmp_path / "stopped"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert json.loads(done.stdout) == expected and "from the start" not in done.stderr
+    capsys.readouterr()
+    assert main([*words, "6", "--out", str(tmp_path / "grown")]) == 0
+    assert ("from the start" in capsys.readouterr().err) == (name in PLANNED)
     for folder in tmp_path / "stopped", tmp_path / "grown":
-        command = [sys.executable, "-m", "fedlite", *words, "6", "--out", folder]
-        done = subprocess.run(command, capture_output=True, text=True, check=True)
-        assert json.loads(done.stdout) == expected
         assert_equal(outcome(fl.open_run(folder)), outcome(fl.open_run(tmp_path / "whole")))
-        assert ("from the start" in done.stderr) == (folder.name == "grown" and name in PLANNED)
 
 
 def test_ctrl_c_saves_the_last_whole_round(ragged, tmp_path, monkeypatch):
