@@ -129,7 +129,7 @@ def report(setup: Setup, runs: Runs) -> Figure:
                 ax.set(xlabel=heading, title="" if row else HEADINGS[scene])
                 ax.set_ylim(len(names) - 0.5, -0.5)
         print("\n" + table([heading, *map(HEADINGS.__getitem__, runs)], zip(ours, *columns)))
-    figure.suptitle(f"Measured on {setup.data.name} (blue), and published for {paper} (gray)")
+    figure.suptitle(f"Measured on {setup.data.name} (blue)\nPublished for {paper} (gray)")
     return figure
 
 
