@@ -10,6 +10,7 @@ import numpy as np
 from fedlite.backend import Array, get, put_beside
 from fedlite.engine.budget import Budget
 from fedlite.nn import importance, ladder
+from fedlite.nn.loss import row_losses
 from fedlite.nn.network import Network
 from fedlite.nn.submodel import Submodel
 from fedlite.randomness import generator
@@ -55,7 +56,7 @@ class Server:
         """The loss of any weights on each of these rows of V, given by their numbers."""
         (X, y), rows = self.validation, put_beside(rows, w)
         parts = (rows[part] for part in self.model.chunks(len(rows), X))
-        found = [importance.row_losses(self.model.logits(w, X[at]), y[at]) for at in parts]
+        found = [row_losses(self.model.logits(w, X[at]), y[at]) for at in parts]
         return get(np.concatenate(found))
 
     def importances(self, rows: int | None = None) -> list[Array]:

@@ -5,14 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from fedlite.backend import Array, get, working_size
-from fedlite.nn.loss import one_hot
+from fedlite.nn.loss import row_losses
 from fedlite.nn.network import Network, Tape
-
-
-def row_losses(logits: Array, y: Array) -> Array:
-    """The cross-entropy of each row."""
-    z = logits - logits.max(axis=-1, keepdims=True)
-    return np.log(np.exp(z).sum(axis=-1)) - (z * one_hot(y, z.shape[-1])).sum(axis=-1)
 
 
 def importances(network: Network, w: Array, X: Array, y: Array) -> list[Array]:

@@ -27,11 +27,15 @@ def softmax(logits: Array) -> Array:
     return p
 
 
+def row_losses(logits: Array, y: Array) -> Array:
+    """−log softmax(z_j)[y_j], for each row j"""
+    z = logits - logits.max(axis=-1, keepdims=True)
+    return np.log(np.exp(z).sum(axis=-1)) - (z * one_hot(y, z.shape[-1])).sum(axis=-1)
+
+
 def cross_entropy(logits: Array, batch: Batch) -> Array:
     """−Σ_j weight_j · log softmax(z_j)[y_j]"""
-    z = logits - logits.max(axis=-1, keepdims=True)
-    true = (z * one_hot(batch.y, z.shape[-1])).sum(axis=-1)
-    return (batch.weight * (np.log(np.exp(z).sum(axis=-1)) - true)).sum(axis=-1)
+    return (batch.weight * row_losses(logits, batch.y)).sum(axis=-1)
 
 
 def cross_entropy_gradient(logits: Array, batch: Batch) -> Array:
