@@ -35,7 +35,7 @@ PLAN = [  # each recipe with its options, in the order in which missing runs are
     ("fedrac-main", CIFAR),
     *(("pse-table2" if "label" in x.scenes[0] else "pse-table1", x) for x in PSE_COLUMNS),
     ("fedrac-m", replace(CIFAR, seeds=1)),
-    ("fedrac-resnet", on("tiny-imagenet-32-jpeg", width=8, rounds=20)),
+    ("fedrac-resnet", on("tiny-imagenet-40-classes", image_size=16, width=8, rounds=80)),
     ("fedrac-radar", on("femnist", seeds=1)),
     ("fedrac-ablation", replace(CIFAR, seeds=1)),
     ("fedrac-beta-lambda", CIFAR),

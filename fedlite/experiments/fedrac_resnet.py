@@ -17,10 +17,9 @@ SGD: dict[str, Any] = {"lr": 0.1, "batch_size": 32, "local_steps": 20, "schedule
 def resnet(protocol: Protocol) -> Outputs:
     """Figure 5: fairness against accuracy with ResNet-18 on Tiny-ImageNet; full size needs a GPU"""
     protocol = protocol.with_defaults("tiny-imagenet-200", rounds=200, seeds=1)
-    if (
-        folder := Path(protocol.data or "").expanduser()
-    ).is_dir() and "tiny" in folder.name.lower():
-        protocol = replace(protocol, image_size=32)  # as the authors do
+    folder = Path(protocol.data or "").expanduser()
+    if folder.is_dir() and "tiny" in folder.name.lower():
+        protocol = replace(protocol, image_size=protocol.image_size or 32)  # the authors' size
     setup = Setup(protocol, ["pow"])
     width = protocol.width or (2 if protocol.quick else 64)
     model = ResNet(width, blocks=(1,)) if protocol.quick else ResNet(width)

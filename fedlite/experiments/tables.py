@@ -65,10 +65,10 @@ def cell(
 
 
 def choices(scenes: Mapping[str, tuple[Tries, Methods]]) -> Table:
-    """Each method's tries, by what they differ in, and the number of the one that a scene chose."""
-    columns = {}
+    """Each method's tries in the first scene, by what they differ in, and each scene's choice."""
+    columns: dict[str, dict[str, str]] = {}
     for heading, (tries, chosen) in scenes.items():
-        columns["Tries"] = {name: _listed(own) for name, own in tries.items()}
+        columns.setdefault("Tries", {name: _listed(own) for name, own in tries.items()})
         columns[heading] = {
             name: str(1 + tries[name].index(best)) if best else NOT_RUN
             for name, best in chosen.items()
