@@ -46,8 +46,8 @@ def tries(training: dict[str, Any], factors: tuple[float, ...] | None = None) ->
             for beta, every in ((80, 10), (30, 10), (5, 10), (40, 20))
         ],
         "FedRAC": [
-            FedRAC(**training, beta=beta, lam=lam)
-            for beta, lam in ((10, 0.95), (5, 1.1), (10, 1.25), (2, 1.25))
+            FedRAC(**training, beta=beta, lam=lam, rungs=rungs)
+            for beta, lam, rungs in ((10, 0.95, 50), (5, 1.1, 50), (10, 1.25, 200), (2, 1.25, 50))
         ],
         OURS: [
             FedRACM(**training, server_lr=lr, server_decay=decay)
