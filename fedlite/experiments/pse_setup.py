@@ -35,7 +35,10 @@ def tries(rounds: int, repeats: int = 1) -> Tries:
         # Without clipping, SCAFFOLD diverges at this step size when so few take part.
         "SCAFFOLD+FT": [methods.SCAFFOLDFT(**sgd, **ft, clip=2) for ft in tuning],
         "Fed-MTL": [methods.FedMTL(**sgd, lam=lam) for lam in (None, 0.003, 0.03)],
-        "LG-Fed": [methods.LGFed(**sgd, warmup_rounds=k * rounds // 4) for k in (0, 1, 2)],
+        "LG-Fed": [
+            methods.LGFed(**sgd, warmup_rounds=k * rounds // 4, refit=refit)
+            for k, refit in ((0, False), (1, False), (2, True))
+        ],
         "L2GD": [methods.L2GD(**sgd, lam=lam) for lam in (0.5, 3, 15)],
         "APFL": [
             methods.APFL(**sgd, alpha=alpha, adaptive=adaptive)

@@ -59,6 +59,7 @@ def test_the_defaults_learn_digits(digits, name, model):
         (fl.FedMTL(lam=0, ridge=0, **HEAVY), fl.Local(**HEAVY)),
         (fl.LGFed(shared_layers=3, weighting="uniform"), fl.FedAvg(weighting="uniform")),
         (fl.LGFed(warmup_rounds=3), fl.FedAvg()),
+        (fl.LGFed(warmup_rounds=3, refit=True), fl.FedAvgFT(scope="all", ft_epochs=1)),
         (fl.LGFed(shared_layers=0), fl.Local()),
         (fl.APFL(alpha=0, **HEAVY), fl.FedAvg(weighting="uniform", **HEAVY)),
         (fl.APFL(alpha=1, **HEAVY), fl.Local(**HEAVY)),
@@ -94,7 +95,7 @@ def test_personal_work_leaves_the_global_model_alone(ragged, method, same):
     "method",
     [
         fl.SCAFFOLD(server_lr=0.5, schedule="cosine", **HEAVY),
-        fl.LGFed(warmup_rounds=2),
+        fl.LGFed(warmup_rounds=2, refit=True),
         fl.L2GD(p=0.5),
         fl.APFL(adaptive=True, **HEAVY),
         fl.Ditto(start=None, refit=True),

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from fedlite.algorithms.local import Local
+from fedlite.backend import Array
 from fedlite.checks import FedliteError, Natural
 from fedlite.engine import Client, Message, Replies, Server
 from fedlite.nn import Network
@@ -19,6 +20,7 @@ class LGFed(Local):
 
     `shared_layers` counts layers with weights: by default 2, or fewer if none would stay private.
     The first `warmup_rounds` are FedAvg, and each client's ℓ_i then starts from their result.
+    A client ends with its ℓ_i under the newest h. With `refit`, it first trains both once more.
 
     Liang, Liu, Ziyin, Salakhutdinov and Morency, "Think Locally, Act Globally: Federated Learning
     with Local and Global Representations", arXiv 2001.01523.
@@ -31,6 +33,7 @@ class LGFed(Local):
 
     shared_layers: Natural | None = None
     warmup_rounds: Natural = 0
+    refit: bool = False
     weighting: Literal["size", "uniform"] = "size"
 
     _spelling = ("LGFed", "LG-Fed")
@@ -49,7 +52,7 @@ class LGFed(Local):
         return [whole if server.state.needs_early[i] else part for i in server.drawn]
 
     def local(self, client: Client, message: Message) -> Message:
-        w = client.state.w = client.train(self.personal(client, message).w)
+        w = client.state.w = client.train(self._joined(client, message))
         cut = self._cut(client.network)
         if client.round <= self.warmup_rounds:
             return Message(early=w[:, :cut], late=w[:, cut:])
@@ -65,9 +68,13 @@ class LGFed(Local):
         server.w = np.concatenate([early, replies.mean("late", weights)])
 
     def personal(self, client: Client, message: Message) -> Message:
+        w = self._joined(client, message)
+        return Message(w=client.train(w) if self.refit else w)
+
+    def _joined(self, client: Client, message: Message) -> Array:
         w, cut = client.state.w.copy(), self._cut(client.network)
         w[:, :cut], w[:, cut:] = message.arrays.get("early", w[:, :cut]), message.late
-        return Message(w=w)
+        return w
 
     def _cut(self, model: Network) -> int:
         """Where the shared layers begin in the vector."""
