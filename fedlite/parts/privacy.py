@@ -1,9 +1,7 @@
 """Differential privacy for whole clients."""
 
-import logging
 import math
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,6 +9,7 @@ import numpy as np
 from fedlite.backend import Array, put_beside
 from fedlite.checks import Limit, NonNegative, Range
 from fedlite.engine import Part, Server, Setting, Updates
+from fedlite.parts import accounting
 
 
 @dataclass(frozen=True)
@@ -20,7 +19,7 @@ class DP(Part):
         Δ = (Σ Δ_i·min(1, C/‖Δ_i‖) + N(0, (Z·C)²)) / (q·N)        C is `clip`, and Z `noise`
 
     Every client counts alike, whatever its size, and a round that draws nobody still adds noise.
-    ε is from dp-accounting's Rényi accountant. It covers the global model, for one client added
+    ε is worked out in `accounting`. It covers the global model, for one client added
     or removed, with all else taken as public. The noise is seeded, so this is a simulation.
 
     McMahan, Ramage, Talwar and Zhang, "Learning Differentially Private Recurrent Language
@@ -48,8 +47,6 @@ class DP(Part):
                 return f"the noise is made for a plain sum, which {part} is not"
         if self.noise and self.clip == math.inf:
             return "no noise can hide an update that is not clipped"
-        if self.noise and not find_spec("dp_accounting"):
-            return "epsilon needs an accountant: pip install dp-accounting"
         return None
 
     def draw(self, server: Server) -> Array:
@@ -77,18 +74,7 @@ class DP(Part):
 
     def epsilon(self, participation: float, rounds: int) -> float:
         """The ε that so many rounds spend."""
-        if not self.noise:
-            return math.inf
-        import dp_accounting as dp
-
-        one_round = dp.PoissonSampledDpEvent(participation, dp.GaussianDpEvent(self.noise))
-        logging.getLogger("absl").addFilter(_is_news)
-        return float(dp.rdp.RdpAccountant().compose(one_round, rounds).get_epsilon(self.delta))
-
-
-def _is_news(record: logging.LogRecord) -> bool:
-    """The accountant logs each Rényi order that it leaves out. Its ε is valid without them."""
-    return "Excluding this order" not in record.getMessage()
+        return accounting.epsilon(self.noise, participation, rounds, self.delta)
 
 
 def clip(rows: Array, norm: float) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from fedlite.algorithms import FedAvg
 from fedlite.algorithms.gossip import Gossip
 from fedlite.backend import Array
-from fedlite.engine import Algorithm, Part, Server, Setting, Updates
+from fedlite.engine import Algorithm, Part, Server, Updates
 from fedlite.parts import DP, SecureSum, TopK
 from fedlite.parts.compression import rounded
 from fedlite.parts.secure_sum import UNIT
@@ -31,13 +31,6 @@ class Lose(Part):
 
     def lose(self, updates: Updates, server: Server) -> Array:
         return np.isin(updates.ids, self.clients)
-
-
-class UnaccountedDP(DP):
-    """Nothing here asks for ε, so the accountant need not be installed."""
-
-    def objection(self, setting: Setting) -> str | None:
-        return None
 
 
 def play(method: Algorithm, points: Array, rounds: int, parts: Sequence[Part]) -> list[state.State]:
@@ -117,7 +110,7 @@ def noise_floor(problem: Quadratic, lr: float, clip: float, noise: float, seed: 
     The rise is a mean over 300 rounds, so the claim is that neither is over 1.1 times the other.
     """
     floors = []
-    for parts in [], [UnaccountedDP(clip, noise)]:
+    for parts in [], [DP(clip, noise)]:
         path = train(problem, StepSizes(lr, power=0), rounds=330, seed=seed, parts=parts)
         floors.append(np.mean([problem.loss(theta) for theta in path[-300:]]))
     rise, eigenvalues = floors[1] - floors[0], np.linalg.eigvalsh(problem.H.mean(axis=0))

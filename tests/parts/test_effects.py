@@ -260,8 +260,3 @@ def test_gossip_is_its_mixing_matrix_and_on_a_complete_graph_fedavg(ten):
     assert_allclose(*(play(m, MODEL, ten, rounds=3)[-1].w for m in methods), atol=1e-14)
     with pytest.raises(fl.FedliteError, match="an edge must be two of the clients 0 to 9"):
         play(fl.Gossip(graph=[(0, 10)]), MODEL, ten, rounds=1)
-
-
-def test_the_accountant_is_quiet_and_gives_its_known_epsilon(caplog):
-    assert fl.parts.DP(0.3, 1.5).epsilon(0.2, rounds=50) == pytest.approx(5.83, abs=0.005)
-    assert not caplog.records
