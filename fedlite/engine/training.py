@@ -1,9 +1,9 @@
 """Local training: its settings, its steps, its batches and its step sizes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from inspect import signature
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -70,6 +70,15 @@ class Training(Settings):
                 ) from None
             except ValueError:  # a built-in function does not say what it takes
                 pass
+
+    def with_defaults(self, task: str) -> Self:
+        """A copy with a value for each setting that was left open. A run trains and saves this."""
+        defaults = self._defaults(task).items()
+        return replace(self, **{name: x for name, x in defaults if getattr(self, name) is None})
+
+    def _defaults(self, task: str) -> dict[str, Any]:
+        """The defaults that depend on other settings, or on the task."""
+        return {}
 
 
 @dataclass
