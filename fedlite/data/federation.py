@@ -72,6 +72,9 @@ class Federation:
     task: Task = "classification"
     target_scaler: Scaler = Scaler()  # from a quantity's own units to what a model predicts
     bin_edges: Array = field(default_factory=lambda: np.empty(0))  # a quantity's quantiles
+    account: str = ""  # what `load` did to a table: each column's role, and the rows left out
+    missing: tuple[Array, ...] = ()  # where train, validation and test had NaN, if any had
+    split: str = ""  # how the rows were partitioned, as the split's repr
 
     @property
     def n_clients(self) -> int:

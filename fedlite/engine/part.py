@@ -99,6 +99,11 @@ class Part(Settings):
         return any(getattr(type(self), hook) is not getattr(Part, hook) for hook in hooks)
 
     @property
+    def may_ruin(self) -> bool:
+        """Whether a ruined model is a result of this part, as of an attack, and not an error."""
+        return self.stage == "attack"
+
+    @property
     def replaces_the_mean(self) -> bool:
         return self.has("receive", "combine", "release")
 

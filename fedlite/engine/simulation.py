@@ -77,6 +77,7 @@ class Simulation:
         check_instance("algorithm", algorithm, Algorithm, "fl.FedAvg()")
         check_instance("model", model, Model, "fl.MLP()")
         check_instance("federation", federation, Federation, "fl.partition(fl.load('digits'))")
+        algorithm = algorithm.with_defaults(federation.task)
         if algorithm.needs_everyone and options.participation < 1:
             warnings.warn(f"{algorithm.label} draws every client in every round", stacklevel=3)
         self.algorithm, self.model, self.federation = algorithm, model, federation
@@ -91,8 +92,9 @@ class Simulation:
         self.participation = 1.0 if algorithm.needs_everyone else options.participation
         self.n_drawn = _count_drawn(self.participation, len(self.pool))
         self.parts = fit_parts(algorithm, federation, options)
-        self.is_attacked = any(part.stage == "attack" for part in self.parts)
-        self.expects_wild_replies = any(part.expects_wild_replies for part in self.parts)
+        self.may_be_ruined = any(part.may_ruin for part in self.parts)
+        self.is_attacked = self.may_be_ruined
+        self.expects_wild_replies = any(p.may_ruin or p.expects_wild_replies for p in self.parts)
         copies = 8 + self.n_drawn * (4 if self.parts else 1)  # 8 to work with
         self._check_memory(copies)
         w = self.network.init(generator(options.seed, "weights"))

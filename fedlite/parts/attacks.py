@@ -17,7 +17,6 @@ class Attack(Part):
     share: Fraction = 0.2
 
     stage = "attack"
-    expects_wild_replies = True
 
     def objection(self, setting: Setting) -> str | None:
         if self.share and not round(self.share * setting.n_clients):

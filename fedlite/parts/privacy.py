@@ -37,6 +37,10 @@ class DP(Part):
 
     stage = "clip"
 
+    @property
+    def may_ruin(self) -> bool:
+        return self.noise > 0
+
     def objection(self, setting: Setting) -> str | None:
         if setting.method.needs_contributions:
             return "it pays by contributions, which reveal more than epsilon would say"
