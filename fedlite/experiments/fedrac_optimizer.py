@@ -6,7 +6,7 @@ from fedlite.algorithms import FedRAC, FedSAC
 from fedlite.algorithms.fairness.server_momentum import ServerMomentum
 from fedlite.engine import Algorithm, Message, Server
 from fedlite.experiments.fedrac_report import MEASURES, global_accuracy, triple
-from fedlite.experiments.fedrac_setup import OURS, SGD, Setup
+from fedlite.experiments.fedrac_setup import AUTHORS, OURS, SGD, Setup
 from fedlite.experiments.protocol import Protocol
 from fedlite.experiments.tables import Outputs, Table, cell, mean
 from fedlite.runs.display.canvas import BLUE, GRAY, canvas
@@ -46,7 +46,7 @@ def ours(protocol: Protocol) -> Outputs:
             _made_of(FedAvgWithOptimizer, fedrac_m),
             fedsac,
             _made_of(FedSACWithOptimizer, fedrac_m, fedsac),
-            FedRAC(**SGD, reputation="calibrated"),
+            FedRAC(**SGD, **AUTHORS, reputation="calibrated"),
             fedrac_m,
         ]
         names = [name for pair in PAIRS.values() for name in pair]

@@ -15,6 +15,8 @@ OURS = "FedRAC-M (ours)"
 
 # All methods train alike, so that all are judged against the same contributions.
 SGD: dict[str, Any] = {"lr": 0.03, "batch_size": 32, "local_steps": 20, "schedule": "late-linear"}
+# The authors' beta and lambda, for the variants of FedRAC that are not tuned over them.
+AUTHORS: dict[str, Any] = {"beta": 10.0, "lam": 0.95}
 FALLING: dict[str, Any] = {"gamma_schedule": "late-linear"}
 
 
@@ -50,7 +52,7 @@ def tries(training: dict[str, Any], factors: tuple[float, ...] | None = None) ->
             for beta, lam, rungs in ((10, 0.95, 50), (5, 1.1, 50), (10, 1.25, 200), (2, 1.25, 50))
         ],
         OURS: [
-            FedRACM(**training, server_lr=lr, server_decay=decay)
+            FedRACM(**training, **AUTHORS, server_lr=lr, server_decay=decay)
             for lr, decay in ((2, 0.02), (1.25, 0.04), (2, 0.04), (3.5, 0.04))
         ],
     }

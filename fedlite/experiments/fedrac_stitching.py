@@ -11,7 +11,7 @@ from fedlite.checks import FedliteError
 from fedlite.data.federation import Federation
 from fedlite.data.splits import PowerLaw
 from fedlite.engine import Message
-from fedlite.experiments.fedrac_setup import OURS, SGD
+from fedlite.experiments.fedrac_setup import AUTHORS, OURS, SGD
 from fedlite.experiments.ledger import Line
 from fedlite.experiments.protocol import Protocol, Runs
 from fedlite.experiments.tables import Outputs, Score, Table, cell
@@ -99,11 +99,11 @@ def stitching(protocol: Protocol) -> Outputs:
         rounds=protocol.rounds or 1,
         fairness=True,
     )
-    tries = {"FedRAC": [FedRAC(**SGD, lam=lam) for lam in (0.95, 1.25, 1.5)]}
+    tries = {"FedRAC": [FedRAC(**SGD, beta=10.0, lam=lam) for lam in (0.95, 1.25, 1.5)]}
     methods = {
         **protocol.tune("fedrac", scene, tries),
-        "FedRAC, calibrated": FedRAC(**SGD, reputation="calibrated"),
-        OURS: FedRACM(**SGD),
+        "FedRAC, calibrated": FedRAC(**SGD, **AUTHORS, reputation="calibrated"),
+        OURS: FedRACM(**SGD, **AUTHORS),
         "FedRolex": FedRolex(**SGD),
         "HeteroFL": HeteroFL(**SGD),
     }

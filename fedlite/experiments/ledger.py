@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,7 +10,9 @@ import numpy as np
 
 from fedlite.checks import FedliteError
 from fedlite.data.dataset import Dataset
+from fedlite.experiments.old_lines import upgraded
 from fedlite.runs.saving.files import blaming, replacing
+from fedlite.runs.saving.identity import changes
 
 Line = dict[str, Any]
 
@@ -53,7 +56,7 @@ class Ledger:
         """Several processes may add to a folder at once, and any may be killed."""
         from filelock import FileLock
 
-        path, text = self.folder / f"{file}.jsonl", json.dumps(_rounded(line), allow_nan=False)
+        path, text = self.folder / f"{file}.jsonl", json.dumps(line, allow_nan=False)
         with FileLock(self.folder / ".lock"), replacing(path) as new:
             before = path.read_text("utf-8").splitlines() if path.exists() else []
             new.write("".join(f"{x}\n" for x in sorted({*before, text})).encode())
@@ -73,14 +76,22 @@ class Ledger:
         self.add("data-sets", data._asdict())
 
 
+def matching(lines: list[Line], key: Line) -> Iterator[Line]:
+    """The lines of the runs that have these settings."""
+    for line in lines:
+        if line.get("seed") == key["seed"] and not changes({k: line[k] for k in key}, key):
+            yield line
+
+
 def _read(path: Path) -> list[Line]:
     with blaming(path):
-        return [dict(json.loads(x)) for x in path.read_text("utf-8-sig").splitlines() if x.strip()]
+        return [upgraded(json.loads(x)) for x in path.read_bytes().splitlines() if x.strip()]
 
 
-def _rounded(x: Any) -> Any:
+def rounded(x: Any) -> Any:
+    """Scores to six decimals."""
     if isinstance(x, dict):
-        return {key: _rounded(value) for key, value in x.items()}
+        return {key: rounded(value) for key, value in x.items()}
     if isinstance(x, list | tuple):
-        return list(map(_rounded, x))
+        return list(map(rounded, x))
     return round(x, 6) if isinstance(x, float) else x

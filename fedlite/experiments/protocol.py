@@ -15,7 +15,7 @@ from fedlite.data.dataset import Dataset
 from fedlite.data.federation import Federation
 from fedlite.data.sources import load
 from fedlite.engine import Algorithm
-from fedlite.experiments.ledger import About, Ledger, Line
+from fedlite.experiments.ledger import About, Ledger, Line, matching, rounded
 from fedlite.experiments.trial import TUNING_SEED, Scene, Trial, alone, scores, tuning_scores
 from fedlite.runs.contributions import Contributions
 from fedlite.runs.fairness import merit
@@ -120,7 +120,7 @@ class Protocol(Settings):
             known = self.ledger.find(**kind)
             left = {repr(x.key): x for x in trials.values() if not _among(known, x.key)}
             for trial, found in self._make(list(left.values()), measure):
-                self.ledger.add(file, kind | trial.key | found)
+                self.ledger.add(file, kind | trial.key | rounded(found))
         known = self.ledger.find(**kind)
         lines = {at: _among(known, trial.key) for at, trial in trials.items()}
         for (name, seed), line in lines.items():
@@ -151,7 +151,7 @@ class Protocol(Settings):
         yield from each(partial(_or_divergence, measure), given, "Runs")
 
     def _contributions(self, trial: Trial) -> Contributions | None:
-        for line in self.ledger.find(data=self.about.name, **trial.setting):
+        for line in matching(self.ledger.find(data=self.about.name), trial.setting):
             if on_v := line.get("validation", {}).get("contributions"):
                 return Contributions(np.array(on_v), np.array(line.get("contributions", on_v)))
         return None
@@ -175,7 +175,7 @@ def _or_divergence(measure: Measure, federation: Federation, trial: Trial) -> Li
 
 
 def _among(lines: list[Line], key: Line) -> Line:
-    return next((line for line in lines if key.items() <= line.items()), {})
+    return next(matching(lines, key), {})
 
 
 def _merit(line: Line, scene: Scene) -> float:

@@ -1,10 +1,10 @@
 """One run of a recipe: a method, in a scene, with a seed."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import Field, dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from fedlite.checks import rules_of, settings_of
 from fedlite.data.dataset import Dataset
 from fedlite.data.federation import Federation
 from fedlite.data.partition import partition
@@ -20,7 +20,7 @@ from fedlite.runs.closing import Closing
 from fedlite.runs.contributions import Contributions, contributions
 from fedlite.runs.fairness import judge
 from fedlite.runs.running import run
-from fedlite.runs.saving.identity import as_json
+from fedlite.runs.saving.identity import Fields, as_json
 
 TUNING_SEED = 100  # no reported run has it
 FAIRNESS = "fairness rate max_accuracy reward_spread contributions rewards".split()
@@ -60,20 +60,21 @@ class Trial(NamedTuple):
 
     @property
     def setting(self) -> Line:
-        """All that the contributions depend on, as text."""
+        """All that the contributions depend on."""
+        scene = {name: x for name, x in settings_of(self.scene).items() if name != "heading"}
+        training = {name: getattr(self.method, name) for name in rules_of(Training)}
         return {
-            "scene": _changed(self.scene, [f for f in fields(Scene) if f.name != "heading"]),
-            "training": _changed(self.method, fields(Training), against=Training),
+            "scene": Fields(scene, of=self.scene),
+            "training": Fields(training, of=self.method),
             "seed": self.seed,
         }
 
     @property
     def key(self) -> Line:
         """All that the scores depend on."""
-        own = [f for f in fields(self.method) if f.name not in vars(Training())]
-        return self.setting | {
-            "method": f"{type(self.method).__name__}({_changed(self.method, own)})"
-        }
+        own = {k: x for k, x in settings_of(self.method).items() if k not in rules_of(Training)}
+        method = Fields({"class": type(self.method).__name__} | own, of=self.method)
+        return self.setting | {"method": method}
 
     @property
     def options(self) -> dict[str, Any]:
@@ -112,10 +113,3 @@ def tuning_scores(federation: Federation, trial: Trial) -> Line:
     else:
         on_v = {"personal_accuracy": scoring.scores(closing, "validation")[0]["personal_accuracy"]}
     return {"validation": as_json(on_v)}
-
-
-def _changed(settings: Any, among: Iterable[Field[Any]], against: Any = None) -> str:
-    """The settings that are not at their defaults."""
-    values = {f.name: getattr(settings, f.name) for f in among}
-    defaults = against or type(settings)
-    return ", ".join(f"{k}={x!r}" for k, x in values.items() if x != getattr(defaults, k, None))

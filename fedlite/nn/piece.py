@@ -1,5 +1,6 @@
 """Layers and losses are saved by name and settings, so that reopening runs no code from a file."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -31,10 +32,13 @@ def describe(x: Any) -> Any:
     return tuple(map(describe, x)) if isinstance(x, tuple) else x
 
 
-def rebuild(x: Any) -> Any:
-    """The reverse of `describe`. A user's class may have moved to another module since."""
+def rebuild(x: Any, when_absent: Callable[[type], dict[str, Any]]) -> Any:
+    """The reverse of `describe`. A user's class may have moved to another module since.
+
+    `when_absent` gives the settings that a class has gained since.
+    """
     if not (isinstance(x, dict) and x.keys() == {"class", "module", "settings"}):
-        return tuple(map(rebuild, x)) if isinstance(x, tuple) else x
+        return tuple(rebuild(item, when_absent) for item in x) if isinstance(x, tuple) else x
     namesakes = [c for (m, name), c in Piece._known.items() if name == x["class"] and m != OURS]
     cls = Piece._known.get((x["module"], x["class"]), namesakes[-1] if namesakes else None)
     if cls is None:
@@ -42,7 +46,8 @@ def rebuild(x: Any) -> Any:
             f"this model uses the class {x['class']}, from {x['module']}, and a saved run holds no "
             "code: define or import that class first"
         )
-    return cls(**{name: rebuild(value) for name, value in x["settings"].items()})
+    settings = {name: rebuild(value, when_absent) for name, value in x["settings"].items()}
+    return cls(**when_absent(cls) | settings)
 
 
 def _module(cls: type) -> str:

@@ -51,7 +51,7 @@ def test_a_cell_is_the_mean_of_plain_runs(digits, out, capsys):
     found = []
     for seed in 0, 1:
         federation = fl.partition(digits, fl.ClassImbalance(share_rows=True), seed=seed)
-        method = fl.FedRAC(**fedrac_setup.SGD, reputation="calibrated")
+        method = fl.FedRAC(**fedrac_setup.SGD, beta=10, lam=0.95, reputation="calibrated")
         result = fl.run(method, fl.MLP((16, 16)), federation, rounds=4, seed=seed)
         found.append([result.fairness, 100 * result.max_accuracy, result.rate])
     assert "{:.1f} / {:.1f} / {:.2f}".format(*np.mean(found, axis=0)) in text
@@ -114,7 +114,7 @@ def test_tuning_chooses_by_v_and_passes_over_a_try_that_diverges(digits, tmp_pat
     assert Protocol(out=tmp_path).tune("any", scene, {"FedAvg": tries}) == {"FedAvg": tries[2]}
     assert "FAILED: a, FedAvg 2" in capsys.readouterr().out
     lines = map(json.loads, (tmp_path / "any-tuning.jsonl").read_text().splitlines())
-    (line,) = [line for line in lines if not line["training"]]
+    (line,) = [line for line in lines if line["training"]["lr"] == 0.1]
     federation = fl.partition(digits, n_clients=3, seed=TUNING_SEED)
     plain = fl.run(tries[2], fl.Linear(), federation, rounds=5, seed=TUNING_SEED).validation
     assert line["validation"] == {"personal_accuracy": round(plain["personal_accuracy"], 6)}

@@ -74,9 +74,9 @@ def test_a_table_shows_real_runs_beside_the_published(quick, digits, name, scene
 def test_each_ablation_changes_its_own_switch(quick):
     assert cook("pse-ablation", quick)[0] == ["pse-ablation"]
     methods = [line["method"] for line in Ledger(quick.out).find(seed=0)]
-    changes = [f"gate='{gate}'" for gate in ("all", "random", "none")]
-    changes += ["attention=False", "global_branch=False", "start=1"]
-    counts = [[change in method for change in changes] for method in methods if "PSE" in method]
+    changes = [("gate", gate) for gate in ("all", "random", "none")]
+    changes += [("attention", False), ("global_branch", False), ("start", 1)]
+    counts = [[change in x.items() for change in changes] for x in methods if x["class"] == "PSE"]
     assert np.sum(counts, axis=0).tolist() == [1] * 6 and np.sum(counts, axis=1).max() == 1
 
 

@@ -18,6 +18,7 @@ from fedlite.runs.client_model import ClientModel, Meaning
 from fedlite.runs.closing import Closing, Holding
 from fedlite.runs.result import Result
 from fedlite.runs.saving import files, format1
+from fedlite.runs.saving.earlier import when_absent
 from fedlite.runs.saving.identity import as_json, changes
 from fedlite.runs.summary import completed
 
@@ -92,7 +93,8 @@ def _read_model(
     with files.blaming(path):
         shared = files.read_tree(path, "shared")
         shared = shared if "loss" in shared else format1.shared(shared)
-        network = Network(rebuild(shared["layers"]), shared["input_shape"], rebuild(shared["loss"]))
+        layers, loss = rebuild((shared["layers"], shared["loss"]), when_absent)
+        network = Network(layers, shared["input_shape"], loss)
         meaning = Meaning(
             classes=np.asarray(shared["classes"]),
             class_names=shared["class_names"],
@@ -120,4 +122,4 @@ def _scorer(name: str, settings: dict[str, Any], known: list[type]) -> Algorithm
             f"fl.open_run(folder, method={name})"
         )
     needed = rules_of(method).keys() - {"schedule"}
-    return method(**{key: x for key, x in settings.items() if key in needed})
+    return method(**when_absent(method) | {key: x for key, x in settings.items() if key in needed})

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,15 @@ from fedlite.engine import Algorithm
 from fedlite.engine.simulation import Options
 from fedlite.nn import Model
 from fedlite.runs.contributions import Contributions, needs_contributions
+from fedlite.runs.saving.earlier import when_absent
 
 
 class Fields(dict[str, Any]):
-    """A dataclass's settings. A record from before one was added matches it at its default."""
+    """A dataclass's settings. `absent` holds what an earlier record means by lacking one."""
 
     def __init__(self, values: dict[str, Any], of: Any) -> None:
         super().__init__({name: _recorded(value) for name, value in values.items()})
-        self.defaults = {field.name: _recorded(field.default) for field in fields(of)}
+        self.absent = _recorded(when_absent(type(of)))
         self.text = repr(of)  # as format 1 recorded a nested one
 
 
@@ -59,7 +60,7 @@ def changes(saved: dict[Any, Any], wanted: dict[Any, Any], shared_only: bool = F
     found = []
     for name in saved.keys() & wanted.keys() if shared_only else saved | wanted:
         new = wanted.get(name, "absent")
-        old = saved.get(name, getattr(wanted, "defaults", {}).get(name, "absent"))
+        old = saved.get(name, getattr(wanted, "absent", {}).get(name, "absent"))
         if old in (new, getattr(new, "text", new)):
             continue
         if name == "data":
