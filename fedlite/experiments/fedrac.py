@@ -9,7 +9,7 @@ from fedlite.experiments.fedrac_report import MEASURES, PAPERS, Columns
 from fedlite.experiments.fedrac_setup import OURS, Setup
 from fedlite.experiments.ledger import Line
 from fedlite.experiments.protocol import Protocol, varied
-from fedlite.experiments.tables import Outputs, Table, cell, choices, mean, values
+from fedlite.experiments.tables import NOT_RUN, Outputs, Table, cell, choices, mean, values
 from fedlite.runs.display.canvas import Figure, canvas, literal
 
 
@@ -103,7 +103,8 @@ def _triangles(data: str, columns: Columns) -> Figure:
             outline = corners * radius if any(lines) else corners[:, :0]
             ax.plot(*outline, label=name, linewidth=2.5 if "FedRAC" in name else 1)
         for k, (name, spec, _) in enumerate(measures):
-            text = f"{name.replace('Maximum a', 'A')}\n{low[k]:{spec}} to {high[k]:{spec}}"
+            extent = NOT_RUN if np.isnan(low[k]) else f"{low[k]:{spec}} to {high[k]:{spec}}"
+            text = f"{name.replace('Maximum a', 'A')}\n{extent}"
             ax.text(*corners[:, k] * (0.8, 1.3 if k else 1.15), text, ha="center", va="center")
         ax.set(title=heading, aspect=1, xlim=(-1.15, 1.15), ylim=(-0.85, 1.4))
         ax.axis("off")

@@ -110,7 +110,7 @@ class Protocol(Settings):
         extra = {"device": self.device, "threads": max(1, cores() // self.jobs)}
         seeds = list(seeds or range(self.seeds or 1))
         trials = {
-            (name, seed): Trial(scene, method, seed, extra)
+            (name, seed): Trial(scene, method.with_defaults("classification"), seed, extra)
             for seed in seeds
             for name, method in methods.items()
             if method

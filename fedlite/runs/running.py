@@ -65,7 +65,7 @@ def run(
     if out is None:
         result = _play(sim, every)
     else:
-        wanted = identity(algorithm, model, fingerprint(federation), sim.options, eval_every)
+        wanted = identity(sim.algorithm, model, fingerprint(federation), sim.options, eval_every)
         with files.locked(as_path("out", out)) as folder:
             result = _play_in(Checkpoints(folder, sim, wanted), every)
     if not result.bytes_up and any(part.has("lose") for part in sim.parts):

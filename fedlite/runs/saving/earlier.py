@@ -21,7 +21,7 @@ def when_absent(cls: type) -> dict[str, Any]:
 
     A setting of the user's own has its default. If their code uses it, that code has changed too.
     """
-    found = {}
+    found: dict[str, Any] = {}
     inherited: set[str] = set()
     for base in reversed(cls.__mro__):
         if base.__module__.startswith("fedlite."):
