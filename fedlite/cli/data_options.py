@@ -17,7 +17,7 @@ def add_data_options(add: Callable[..., Any]) -> None:
     sources = f"{', '.join(NAMES)}, a file or a folder"
     add("--data", default="digits", metavar="NAME|PATH", help=sources)
     add("--label", metavar="COLUMN", help="the column of a table that is to be predicted")
-    add("--task", default="classification", help="(default), or regression for a quantity")
+    add("--task", help="classification, or regression for a continuous target")
     add("--missing", default="fill", help="a gap: fill (default), drop its row, or error")
     columns = {"type": _columns, "action": "extend", "default": [], "metavar": "COLUMN,..."}
     add("--drop", **columns, help="to leave out; repeatable")

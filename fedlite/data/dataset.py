@@ -2,7 +2,6 @@
 
 import math
 import unicodedata
-import warnings
 from collections.abc import Mapping, Sequence
 from itertools import compress
 from numbers import Real
@@ -27,6 +26,7 @@ class Dataset:
 
     Labels are whole numbers or text. `classes` lists them, sorted, and `class_names` may say what
     figures should call each. With task="regression" they are any finite numbers, and no classes.
+    Whole numbers that look continuous, such as ages, are refused until `task` says which they are.
 
     `groups` are named columns that say whose each row of X is, for `ByColumn`, and `groups_test`
     says the same of X_test. Given no split, `partition` follows the group `client_column`, if any.
@@ -46,16 +46,19 @@ class Dataset:
         name: str = "arrays",
         groups: Mapping[str, ArrayLike] | None = None,
         encoding: dict[str, Any] | None = None,
-        task: Task = "classification",
+        task: Task | None = None,
         groups_test: Mapping[str, ArrayLike] | None = None,
         client_column: str | None = None,
         missing: Literal["error", "fill"] = "error",
     ) -> None:
-        check("task", task, Task)
+        check("task", task, Task | None)
         check("missing", missing, Literal["error", "fill"])
         if (X_test is None) != (y_test is None):
             raise FedliteError("give both X_test and y_test, or neither")
-        self.name, self.task, self.missing, self.encoding = name, task, missing, encoding
+        self.name = name
+        self.task: Task = task or "classification"
+        self.missing = missing
+        self.encoding = encoding
         self.X = as_features("X", X, allow_gaps=missing == "fill")
         if task == "regression":
             self.y, self.classes = _as_quantities("y", y, len(self.X)), np.empty(0)
@@ -63,7 +66,7 @@ class Dataset:
                 raise FedliteError(f"y is {self.y[0]} in every row, so there is nothing to predict")
         else:
             self.y = _as_labels("y", y, len(self.X))
-            self.classes = _classes_of(self.y, named=class_names is not None)
+            self.classes = _classes_of(self.y, surely=task is not None or class_names is not None)
         self.class_names = tuple(map(str, self.classes if class_names is None else class_names))
         if len(self.class_names) != len(self.classes):
             raise FedliteError(f"class_names must name each of the {len(self.classes)} classes")
@@ -245,16 +248,15 @@ def _as_groups(name: str, groups: Any, y: Array | None) -> dict[str, Array]:
     }
 
 
-def _classes_of(y: Array, named: bool) -> Array:
-    """The distinct labels. If they have been `named`, they are surely meant as classes."""
+def _classes_of(y: Array, surely: bool) -> Array:
+    """The distinct labels. Unless they are `surely` classes, a continuous target is refused."""
     classes = np.unique(y)
     if len(classes) < 2:
         raise FedliteError(f"y must hold at least 2 classes, not only {classes.tolist()}")
-    if not named and looks_like_a_quantity(y):
-        warnings.warn(
-            f"the label is taken as {len(classes)} classes, but with whole numbers from "
-            f"{classes[0]:g} to {classes[-1]:g} it looks like a quantity: if so, {USE_REGRESSION}",
-            stacklevel=3,
+    if not surely and looks_like_a_quantity(y):
+        raise FedliteError(
+            f"with {len(classes)} whole numbers from {classes[0]:g} to {classes[-1]:g}, the label "
+            f'looks continuous: {USE_REGRESSION}, or task="classification" if they are classes'
         )
     return classes
 

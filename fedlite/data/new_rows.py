@@ -1,12 +1,9 @@
 """Rows to predict for, in any of the forms that the training data could take."""
 
 import os
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from fedlite.backend import Array
 from fedlite.checks import FedliteError
@@ -35,7 +32,5 @@ def new_rows(source: Any, row_shape: tuple[int, ...], encoding: dict[str, Any] |
     if "gaps" in record:
         source = as_features("X", source, allow_gaps=True)
         if source.shape[1:] == (len(record["gaps"]["medians"]),):  # a federation's rows have marks
-            if n_gaps := np.isnan(source).sum():
-                warnings.warn(f"gaps filled as in training: {n_gaps:,} number(s)", stacklevel=2)
             source = fill_gaps(source, record["gaps"])
     return as_features("X", source, row_shape)

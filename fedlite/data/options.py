@@ -15,7 +15,7 @@ class Options(Settings):
     label: str | None = None
     client_column: str | None = None
     test_column: str | None = None
-    task: Task = "classification"
+    task: Task | None = None
     missing: Literal["fill", "drop", "error"] = "fill"
     drop: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()

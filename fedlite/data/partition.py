@@ -59,10 +59,11 @@ def partition(
     names, owner = _owners(data, split) if isinstance(split, ByColumn) else ((), None)
     if owner is not None:
         n_clients = len(names)
-        dealt, validation, test = _hold_out_each(
-            data, _rows_of(owner[: len(data.y)], n_clients), holding
-        )
+        holdings = _rows_of(owner[: len(data.y)], n_clients)
+        dealt, validation, test = _hold_out_each(data, holdings, holding)
         cuts = _cuts(data, np.concatenate(dealt))
+        strata = np.searchsorted(cuts, data.y)
+        mixes = np.array([np.bincount(strata[rows], minlength=len(cuts) + 1) for rows in holdings])
     else:
         pool, validation, test = _hold_out(data, holding)
         if n_clients > len(pool):
@@ -71,9 +72,12 @@ def partition(
                 f"not {n_clients}"
             )
         cuts = _cuts(data, pool)
-        labels = np.unique(np.searchsorted(cuts, data.y[pool]), return_inverse=True)[1]
-        dealt = [pool[rows] for rows in split.deal(labels, n_clients, rng)]
-    strata = np.searchsorted(cuts, data.y)
+        strata = np.searchsorted(cuts, data.y)
+        present, labels = np.unique(strata[pool], return_inverse=True)
+        shares = split.deal(labels, n_clients, rng)
+        dealt = [pool[rows] for rows in shares]
+        mixes = np.zeros((len(dealt), len(cuts) + 1))
+        mixes[:, present] = split.mixes(labels, shares, generator(seed, "split"))
     dealt = [rows[_stratified(strata[rows], rng)[:rows_per_client]] for rows in dealt]
     sizes, origin = np.array([len(rows) for rows in dealt]), np.concatenate(dealt)
     if len(sizes) != n_clients or sizes.min() == 0:
@@ -98,7 +102,6 @@ def partition(
         train = _shifted(train, shift, modality.repeat(sizes), limits, rng)
         validation = _shifted(validation, shift, in_validation, limits, rng)
         test = _shifted(test, shift, in_test, limits, rng)
-    mixes = np.array([np.bincount(strata[rows], minlength=len(cuts) + 1) for rows in dealt])
 
     def own(rows: Rows, row_modality: Array, whose: Array | None) -> list[Array]:
         if whose is not None:
@@ -255,7 +258,7 @@ def _matching(
     own = []
     for mix, m in zip(mixes, modality):
         supply = np.array([len(pile) for pile in piles[m]])
-        labels = np.flatnonzero(mix * supply)
+        labels = np.flatnonzero(mix * supply > 1e-9)
         share = mix[labels] / mix[labels].sum()
         counts = np.rint(share * np.min(supply[labels] / share, initial=OWN_ROWS)).astype(int)
         drawn = [rng.choice(piles[m][c], n, replace=False) for c, n in zip(labels, counts)]

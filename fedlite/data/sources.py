@@ -52,7 +52,7 @@ def load(
     label: str | int | None = None,
     client_column: str | int | None = None,
     fallback: Any = None,
-    task: Task = "classification",
+    task: Task | None = None,
     missing: Literal["fill", "drop", "error"] = "fill",
     drop: str | int | Iterable[str | int] = (),
     categorical: str | int | Iterable[str | int] = (),
@@ -129,7 +129,7 @@ def _load(source: Any, options: Options, download: bool) -> Dataset:
     if column is not None and plain_name(column) not in map(plain_name, data.groups):
         has = f"only {', '.join(data.groups)}" if data.groups else "none: choose another split"
         raise FedliteError(f"{text} has no column {column!r} to name clients; it has {has}")
-    return data if data.task == options.task else _as_regression(data)
+    return _as_regression(data) if options.task == "regression" != data.task else data
 
 
 def _table(path: str | Path, options: Options) -> Dataset:

@@ -1,4 +1,4 @@
-"""Ways to deal the training rows out to clients."""
+"""Ways to partition the training rows among clients."""
 
 import warnings
 from collections.abc import Mapping
@@ -21,9 +21,26 @@ class Split(Settings):
         """Each client's positions in `y`, whose labels are 0, 1, … with none missing."""
         raise NotImplementedError
 
+    def mixes(self, y: Array, dealt: list[Array], rng: Generator) -> Array:
+        """The class distribution that each client's rows were drawn from, up to a factor.
+
+        A client's own test rows follow it, so that a small client is not scored on the accidents
+        of its sample. `rng` starts as the one that `deal` got. By default it is the mix that
+        `deal` gave, which is right for a split that chooses the counts itself.
+        """
+        return np.array([np.bincount(y[rows], minlength=y.max() + 1) for rows in dealt])
+
 
 @dataclass(frozen=True)
-class IID(Split):
+class _AtRandom(Split):
+    """A split that ignores the labels, so that every client's task is the whole task."""
+
+    def mixes(self, y: Array, dealt: list[Array], rng: Generator) -> Array:
+        return np.tile(np.bincount(y), (len(dealt), 1))
+
+
+@dataclass(frozen=True)
+class IID(_AtRandom):
     """Equal shares, at random."""
 
     def deal(self, y: Array, n_clients: int, rng: Generator) -> list[Array]:
@@ -31,7 +48,7 @@ class IID(Split):
 
 
 @dataclass(frozen=True)
-class PowerLaw(Split):
+class PowerLaw(_AtRandom):
     """POW: random rows, in shares evenly spaced from 0.01^(1/power) to 0.99^(1/power).
 
     `rows` is the total to deal, by default all. FedRAC's authors deal 20,000.
@@ -65,7 +82,7 @@ class ClassImbalance(Split):
     def deal(self, y: Array, n_clients: int, rng: Generator) -> list[Array]:
         supply = np.bincount(y)
         classes = np.arange(len(supply))
-        k = 1 + np.arange(n_clients)[:, None] * classes[-1] // max(n_clients - 1, 1)
+        k = self._n_classes(y, n_clients)
         largest = min(self.size, len(y) // (1 if self.share_rows else n_clients))
         for size in range(largest, min(self.size, len(classes)) - 1, -1):
             counts = (size + classes) // k * (classes < k)  # k numbers that add up to size
@@ -79,13 +96,19 @@ class ClassImbalance(Split):
             "use fewer clients, or in Python ClassImbalance(share_rows=True)"
         )
 
+    def mixes(self, y: Array, dealt: list[Array], rng: Generator) -> Array:
+        return np.arange(y.max() + 1) < self._n_classes(y, len(dealt))
+
+    def _n_classes(self, y: Array, n_clients: int) -> Array:
+        return 1 + np.arange(n_clients)[:, None] * y.max() // max(n_clients - 1, 1)
+
 
 @dataclass(frozen=True)
 class Dirichlet(Split):
     """Each class is cut among the clients in shares drawn from Dirichlet(alpha).
 
     A small alpha leaves some clients empty, and drawing again would rarely help. So clients with
-    fewer than `min_rows` are topped up from the largest, with a warning.
+    fewer than `min_rows` are topped up from the largest.
     """
 
     alpha: Positive
@@ -97,8 +120,8 @@ class Dirichlet(Split):
                 f"n_clients must be from 1 to {len(y) // self.min_rows} for {len(y)} training rows "
                 f"and min_rows={self.min_rows}, not {n_clients}"
             )
-        alphas = np.full(n_clients, self.alpha)
-        counts = np.stack([_apportion(n, rng.dirichlet(alphas)) for n in np.bincount(y)], axis=1)
+        shares = self._shares(y, n_clients, rng)
+        counts = np.column_stack(list(map(_apportion, np.bincount(y), shares)))
         sizes = counts.sum(axis=1)
         missing = np.maximum(self.min_rows - sizes, 0)
         for client in np.repeat(np.arange(n_clients), missing):
@@ -106,13 +129,17 @@ class Dirichlet(Split):
             label = counts[donor].argmax()
             counts[[donor, client], label] += -1, 1
             sizes[[donor, client]] += -1, 1
-        if missing.any():
-            warnings.warn(
-                f"Dirichlet({self.alpha}) left {np.count_nonzero(missing)} of {n_clients} clients "
-                f"with under {self.min_rows} rows; moved {missing.sum()} to them from the largest",
-                stacklevel=3,
-            )
         return _hand_out(counts, y, rng)
+
+    def mixes(self, y: Array, dealt: list[Array], rng: Generator) -> Array:
+        """The counts before rounding, and the rows by which a client was topped up."""
+        exact = self._shares(y, len(dealt), rng).T * np.bincount(y)
+        rounded = np.column_stack(list(map(_apportion, np.bincount(y), exact.T)))
+        return exact + np.maximum(super().mixes(y, dealt, rng) - rounded, 0)
+
+    def _shares(self, y: Array, n_clients: int, rng: Generator) -> Array:
+        """By class and client."""
+        return rng.dirichlet(np.full(n_clients, self.alpha), y.max() + 1)
 
 
 @dataclass(frozen=True)
@@ -126,11 +153,9 @@ class DirichletMix(Split):
     alpha: Positive
 
     def deal(self, y: Array, n_clients: int, rng: Generator) -> list[Array]:
-        supply, sizes = np.bincount(y), _apportion(len(y), np.ones(n_clients))
-        wanted = rng.dirichlet(self.alpha * supply / len(y), n_clients) + 1e-12
-        for _ in range(300):  # fit the class totals and the client sizes in turn (Sinkhorn)
-            wanted *= supply / wanted.sum(axis=0)
-            wanted *= (sizes / wanted.sum(axis=1))[:, None]
+        supply = np.bincount(y)
+        sizes = _apportion(len(y), np.ones(n_clients))
+        wanted = self._wanted(supply, sizes, rng)
         counts = np.floor(wanted * np.minimum(supply / wanted.sum(axis=0), 1)).astype(int)
         left = supply - counts.sum(axis=0)
         for client in rng.permutation(np.repeat(np.arange(n_clients), sizes - counts.sum(axis=1))):
@@ -138,6 +163,17 @@ class DirichletMix(Split):
             counts[client, label] += 1
             left[label] -= 1
         return _hand_out(counts, y, rng)
+
+    def mixes(self, y: Array, dealt: list[Array], rng: Generator) -> Array:
+        return self._wanted(np.bincount(y), np.array(list(map(len, dealt))), rng)
+
+    def _wanted(self, supply: Array, sizes: Array, rng: Generator) -> Array:
+        """Rows by client and class, before rounding."""
+        wanted = rng.dirichlet(self.alpha * supply / supply.sum(), len(sizes)) + 1e-12
+        for _ in range(300):  # fit the class totals and the client sizes in turn (Sinkhorn)
+            wanted *= supply / wanted.sum(axis=0)
+            wanted *= (sizes / wanted.sum(axis=1))[:, None]
+        return wanted
 
 
 @dataclass(frozen=True)

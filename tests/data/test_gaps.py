@@ -66,10 +66,8 @@ def test_new_rows_are_filled_alike():
     stored, at = json.loads(json.dumps(f.encoding, allow_nan=False)), f.test.origin
     assert_array_equal(new_rows(f.test.X, (6,), stored), f.test.X)
     for source in FRAME.iloc[at], data.X[at]:
-        with pytest.warns(UserWarning, match="gaps filled as in training"):
-            assert_array_equal(new_rows(source, (6,), stored), f.test.X)
-    with pytest.warns(UserWarning, match="gaps filled as in training: 1"):
-        row = new_rows({"age": [None], "dose": [3], "smoker": ["NA"]}, (6,), stored)
+        assert_array_equal(new_rows(source, (6,), stored), f.test.X)
+    row = new_rows({"age": [None], "dose": [3], "smoker": ["NA"]}, (6,), stored)
     assert row.tolist() == [[np.median(f.train.X[:, 0]), 3, 1, 0, 0, 0]]
 
 
@@ -113,8 +111,7 @@ def test_gaps_in_arrays(tmp_path):
     np.savez(path := tmp_path / "a.npz", X=X, y=y)
     f = fl.partition(load(path), n_clients=2)
     assert_array_equal(f.train.X, fl.partition(fl.Dataset(X, y, missing="fill"), None, 2).train.X)
-    with pytest.warns(UserWarning, match="gaps filled as in training: 40"):
-        assert_array_equal(new_rows(path, (3,), f.encoding)[f.test.origin], f.test.X)
+    assert_array_equal(new_rows(path, (3,), f.encoding)[f.test.origin], f.test.X)
     np.savez(path, X=X, y=np.where(ROWS == 1, np.nan, y))
     with pytest.warns(UserWarning, match="1 rows have no label|40 rows have gaps"):
         assert len(fl.load(path, missing="drop").y) == 159

@@ -42,7 +42,33 @@ def test_own_rows_match_the_label_mix(digits):
     for i, mix in enumerate(f.class_counts / f.sizes[:, None]):
         for rows in f.client(i)[1:]:
             assert len(set(rows.origin)) == len(rows.y) >= 17
-            assert_allclose(np.bincount(rows.y, minlength=10), mix * len(rows.y), atol=1.5)
+            assert_allclose(np.bincount(rows.y, minlength=10), mix * len(rows.y), atol=2.5)
+
+
+def own_mixes(f):
+    counts = np.array([np.bincount(f.test.y[rows], minlength=10) for rows in f.own_test])
+    return counts / counts.sum(axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize(
+    "split", [fl.IID(), fl.PowerLaw(), fl.Dirichlet(1e4), fl.DirichletMix(1e5)]
+)
+def test_small_clients_of_an_even_split_are_scored_on_every_class(digits, split):
+    f = fl.partition(digits, split, n_clients=150)
+    assert (f.class_counts == 0).any(axis=1).mean() > 0.7
+    assert_allclose(own_mixes(f), 0.1, atol=0.02)
+    assert all(len(set(f.validation.y[rows])) == 10 for rows in f.own_validation)
+
+
+@pytest.mark.parametrize("split", [fl.ClassImbalance(), fl.ClassesPerClient(4), fl.Dirichlet(0.5)])
+def test_a_cap_on_training_rows_leaves_a_clients_task_as_it_is(digits, split):
+    whole, capped = (fl.partition(digits, split, rows_per_client=cap) for cap in (None, 2))
+    assert_array_equal(own_mixes(capped), own_mixes(whole))
+
+
+def test_a_client_that_was_topped_up_is_scored_on_the_classes_it_got(digits):
+    f = fl.partition(digits, fl.Dirichlet(0.001), n_clients=40)
+    assert_allclose(own_mixes(f), f.class_counts / f.sizes[:, None], atol=0.15)
 
 
 def test_the_cap_keeps_the_mix(digits):

@@ -101,9 +101,11 @@ def test_bad_quantities(y, task, message):
     [Y, RNG.integers(14, 31, 500), RNG.binomial(20, 0.3, 5000), RNG.geometric(0.15, 900) - 1],
     ids=["diabetes", "a score", "marks from 0", "visits"],
 )
-def test_a_quantity_taken_as_classes_is_pointed_out(y):
-    with pytest.warns(UserWarning, match='looks like a quantity.*task="regression"'):
-        fl.Dataset(np.zeros((len(y), 1)), y)
+def test_a_quantity_is_refused_until_the_task_is_given(y):
+    X = np.zeros((len(y), 1))
+    with pytest.raises(fl.FedliteError, match='task="regression".*task="classification"'):
+        fl.Dataset(X, y)
+    assert_array_equal(fl.Dataset(X, y, task="classification").classes, np.unique(y))
 
 
 @pytest.mark.parametrize(

@@ -67,9 +67,8 @@ def test_both_dirichlet_forms_have_their_variance():
 
 
 @pytest.mark.parametrize("n_clients", [50, 100])
-def test_a_harsh_dirichlet_is_repaired_and_says_so(digits, n_clients):
-    with pytest.warns(UserWarning, match=rf"left \d+ of {n_clients} clients .* moved \d+"):
-        federation = fl.partition(digits, fl.Dirichlet(0.1), n_clients, seed=1)
+def test_a_harsh_dirichlet_is_topped_up(digits, n_clients):
+    federation = fl.partition(digits, fl.Dirichlet(0.1), n_clients, seed=1)
     assert federation.sizes.min() == 2 and federation.sizes.sum() == 1258
 
 

@@ -33,8 +33,9 @@ def _train_and_test(folder: Path) -> tuple[list[Path], list[Path]]:
         return _train_and_test(folders[0])
     if train is None:
         if odd := [path.name for path in folders if path.name.lower() in ("test", "testing")]:
-            warnings.warn(
-                f"{folder / odd[0]} is read as a class: if it is none, move it", stacklevel=2
+            raise ValueError(
+                f"{odd[0]} may be a class, or the test set: rename it, or move the class folders "
+                "beside it into a folder named train"
             )
         return _listing(folder), []
     tests = _named("test", folders)

@@ -226,8 +226,8 @@ def test_image_folders_as_they_are_downloaded(files, notice, n_test, tmp_path, r
     assert [notice in str(w.message) for w in recwarn] == [True] * bool(notice)
 
 
-def test_a_test_folder_among_classes_is_pointed_out(tmp_path):
-    with pytest.warns(UserWarning, match="test is read as a class"):
+def test_a_test_folder_among_classes_is_refused(tmp_path):
+    with pytest.raises(fl.FedliteError, match="test may be a class, or the test set"):
         fl.load(write(tmp_path, IMAGES | {"test/a.png": image(RGB)}))
 
 
