@@ -26,7 +26,7 @@ def add_data_options(add: Callable[..., Any]) -> None:
     add("--header", action=BooleanOptionalAction, help="with none, columns are named 0, 1, ...")
     add("--encoding", metavar="NAME", help="of a text file, such as shift_jis")
     add("--image-size", type=_size, metavar="N|H,W", help="resize the images of a folder")
-    add("--split", help=f"{', '.join(SPLITS)} (default: pow, or each client's own file)")
+    add("--split", help=f"{', '.join(SPLITS)} (default: iid, or each client's own file)")
     add("--shift", help=", ".join(SHIFTS))
     add("--clients", type=int, default=10, metavar="N", help="(default: 10)")
     add("--rows-per-client", type=int, metavar="N", help="a cap on each client's training rows")
@@ -48,8 +48,6 @@ def federations(args: Namespace) -> Callable[..., fl.Federation]:
         encoding=args.encoding,
         image_size=args.image_size,
     )
-    if split is None and data.client_column is None:
-        split = fl.PowerLaw()
     return partial(
         fl.partition,
         data,

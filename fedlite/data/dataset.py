@@ -30,6 +30,8 @@ class Dataset:
 
     `groups` are named columns that say whose each row of X is, for `ByColumn`, and `groups_test`
     says the same of X_test. Given no split, `partition` follows the group `client_column`, if any.
+    Rows of X with the same value in `ids`, such as a patient's visits, are never parted by the cut
+    into training, validation and test rows. `account` says what `load` did to a table.
 
     >>> Dataset([[0.1, 2], [0.3, 1], [0.2, 5]], ["cat", "dog", "cat"]).classes.tolist()
     ['cat', 'dog']
@@ -50,6 +52,8 @@ class Dataset:
         groups_test: Mapping[str, ArrayLike] | None = None,
         client_column: str | None = None,
         missing: Literal["error", "fill"] = "error",
+        ids: ArrayLike | None = None,
+        account: str = "",
     ) -> None:
         check("task", task, Task | None)
         check("missing", missing, Literal["error", "fill"])
@@ -59,27 +63,27 @@ class Dataset:
         self.task: Task = task or "classification"
         self.missing = missing
         self.encoding = encoding
+        self.account = account
         self.X = as_features("X", X, allow_gaps=missing == "fill")
-        if task == "regression":
-            self.y, self.classes = _as_quantities("y", y, len(self.X)), np.empty(0)
-            if self.y.min() == self.y.max():
-                raise FedliteError(f"y is {self.y[0]} in every row, so there is nothing to predict")
-        else:
-            self.y = _as_labels("y", y, len(self.X))
-            self.classes = _classes_of(self.y, surely=task is not None or class_names is not None)
-        self.class_names = tuple(map(str, self.classes if class_names is None else class_names))
-        if len(self.class_names) != len(self.classes):
-            raise FedliteError(f"class_names must name each of the {len(self.classes)} classes")
-        self.groups, self.client_column = _as_groups("groups", groups, self.y), client_column
+        as_labels = _as_quantities if task == "regression" else _as_labels
+        self.y = as_labels("y", y, len(self.X))
         self.X_test: Array | None = None
         self.y_test: Array | None = None
         if X_test is not None and y_test is not None:
             self.X_test = as_features("X_test", X_test, self.X.shape[1:], missing == "fill")
-            if task == "regression":
-                self.y_test = _as_quantities("y_test", y_test, len(self.X_test))
-            else:
-                numbers = class_numbers("y_test", y_test, len(self.X_test), self.classes)
-                self.y_test = self.classes[numbers]
+            self.y_test = as_labels("y_test", y_test, len(self.X_test))
+        self.classes = np.empty(0)
+        if task != "regression":
+            surely = task is not None or class_names is not None
+            self.classes = _classes_of(self.y, self.y_test, surely)
+        elif self.y.min() == self.y.max():
+            raise FedliteError(f"y is {self.y[0]} in every row, so there is nothing to predict")
+        self.class_names = tuple(map(str, self.classes if class_names is None else class_names))
+        if len(self.class_names) != len(self.classes):
+            raise FedliteError(f"class_names must name each of the {len(self.classes)} classes")
+        self.ids = None if ids is None else _as_labels("ids", ids, len(self.y), "person or record")
+        self.client_column = client_column
+        self.groups = _as_groups("groups", groups, self.y)
         self.groups_test = _as_groups("groups_test", groups_test, self.y_test)
         if not self.groups_test.keys() <= self.groups.keys():
             raise FedliteError(f"groups_test may only have the keys of groups, {list(self.groups)}")
@@ -98,11 +102,13 @@ class Dataset:
             raise FedliteError(f"cannot take these rows: {error}") from error
         if at.ndim != 1:
             raise FedliteError("take several rows, as in data[:100]; the arrays are data.X, data.y")
-        y, X_test, y_test, groups_test = self.y[at], None, None, None
+        y = self.y[at]
+        X_test = y_test = groups_test = None
         if self.X_test is not None and self.y_test is not None:
             known = np.isin(self.y_test, y) | (self.task == "regression")
             if known.any():
-                X_test, y_test = self.X_test[known], self.y_test[known]
+                X_test = self.X_test[known]
+                y_test = self.y_test[known]
                 groups_test = {key: column[known] for key, column in self.groups_test.items()}
         return Dataset(
             X=self.X[at],
@@ -117,13 +123,15 @@ class Dataset:
             groups_test=groups_test,
             client_column=self.client_column,
             missing=self.missing,
+            ids=None if self.ids is None else self.ids[at],
+            account=self.account,
         )
 
     def __repr__(self) -> str:
         test = "" if self.y_test is None else f" and {len(self.y_test)} test rows"
         label = f"{len(self.classes)} classes"
         if self.task == "regression":
-            label = f"a quantity from {self.y.min():g} to {self.y.max():g}"
+            label = f"a target from {self.y.min():g} to {self.y.max():g}"
         rows = f"{len(self.y)} rows{test} of shape {self.X.shape[1:]}"
         return f"Dataset({self.name}: {rows}, {label})"
 
@@ -248,8 +256,11 @@ def _as_groups(name: str, groups: Any, y: Array | None) -> dict[str, Array]:
     }
 
 
-def _classes_of(y: Array, surely: bool) -> Array:
-    """The distinct labels. Unless they are `surely` classes, a continuous target is refused."""
+def _classes_of(y: Array, y_test: Array | None, surely: bool) -> Array:
+    """The distinct labels. Unless they are `surely` classes, a continuous target is refused.
+
+    A class that only test rows have is kept, so that its rows count as wrong.
+    """
     classes = np.unique(y)
     if len(classes) < 2:
         raise FedliteError(f"y must hold at least 2 classes, not only {classes.tolist()}")
@@ -258,7 +269,14 @@ def _classes_of(y: Array, surely: bool) -> Array:
             f"with {len(classes)} whole numbers from {classes[0]:g} to {classes[-1]:g}, the label "
             f'looks continuous: {USE_REGRESSION}, or task="classification" if they are classes'
         )
-    return classes
+    if y_test is None:
+        return classes
+    if set(classes.tolist()).isdisjoint(y_test.tolist()):
+        raise FedliteError(
+            f"no test row has a class that is trained on: spell {y_test[0].item()!r} and the "
+            f"others as the training rows do, such as {classes[0].item()!r}"
+        )
+    return np.union1d(classes, y_test)
 
 
 def class_numbers(name: str, y: ArrayLike, n_rows: int, known: Array) -> Array:

@@ -29,14 +29,15 @@ def partition(
     shift: str | None = None,
     scale: bool = True,
 ) -> Federation:
-    """Set validation and test rows aside, and deal the rest out by `split` (IID by default).
+    """Set validation and test rows aside, and partition the rest by `split` (IID by default).
 
     Under `ByColumn` the data decides the clients, and `n_clients` is not used. That is the
-    default for data that came as a file for each client. Gaps get the training rows' median.
+    default for data that came as a file for each client. Rows that share an id stay together in
+    training, validation or test. Missing values get the training rows' median.
     `rows_per_client` caps each client's training rows and keeps its mix of classes. `shift` is
     "gray-color" or "color-edge": even clients get the first modality, and odd ones the second.
     With `scale`, models see their input scaled by what the clients' training rows show.
-    A quantity is scaled likewise, and wherever classes would count, its ten quantile bins do.
+    A continuous target is scaled likewise, and its ten quantile bins stand in for classes.
 
     >>> import fedlite as fl
     >>> fl.partition(fl.load("digits"), fl.PowerLaw(), n_clients=5).sizes.tolist()
@@ -55,15 +56,17 @@ def partition(
     if shift and (data.X.ndim != 4 or data.X.shape[1] not in (1, 3)):
         raise FedliteError(f"a shift needs images with 1 or 3 channels, not {data.X.shape[1:]}")
 
-    holding, rng = generator(seed, "hold out"), generator(seed, "split")
+    holding = generator(seed, "hold out")
+    rng = generator(seed, "split")
     names, owner = _owners(data, split) if isinstance(split, ByColumn) else ((), None)
     if owner is not None:
         n_clients = len(names)
-        holdings = _rows_of(owner[: len(data.y)], n_clients)
-        dealt, validation, test = _hold_out_each(data, holdings, holding)
-        cuts = _cuts(data, np.concatenate(dealt))
+        pool, validation, test = _hold_out_each(data, owner[: len(data.y)], holding)
+        cuts = _cuts(data, pool)
         strata = np.searchsorted(cuts, data.y)
-        mixes = np.array([np.bincount(strata[rows], minlength=len(cuts) + 1) for rows in holdings])
+        dealt = [pool[rows] for rows in _rows_of(owner[pool], n_clients)]
+        mixes = np.zeros((n_clients, len(cuts) + 1))
+        np.add.at(mixes, (owner[: len(data.y)], strata), 1)
     else:
         pool, validation, test = _hold_out(data, holding)
         if n_clients > len(pool):
@@ -79,12 +82,16 @@ def partition(
         mixes = np.zeros((len(dealt), len(cuts) + 1))
         mixes[:, present] = split.mixes(labels, shares, generator(seed, "split"))
     dealt = [rows[_stratified(strata[rows], rng)[:rows_per_client]] for rows in dealt]
-    sizes, origin = np.array([len(rows) for rows in dealt]), np.concatenate(dealt)
+    sizes = np.array([len(rows) for rows in dealt])
+    origin = np.concatenate(dealt)
     if len(sizes) != n_clients or sizes.min() == 0:
         raise FedliteError(f"{split} must give each of the {n_clients} clients at least one row")
     train = Rows(data.X[origin], data.y[origin], origin)
     encoding = _with_gaps_fitted(data, train.X)
+    missing: tuple[Array, ...] = ()
     if encoding and "gaps" in encoding:
+        masks = tuple(np.isnan(rows.X) for rows in (train, validation, test))
+        missing = masks if any(map(np.any, masks)) else ()
         train, validation, test = (
             rows._replace(X=fill_gaps(rows.X, encoding["gaps"]))
             for rows in (train, validation, test)
@@ -133,6 +140,9 @@ def partition(
         task=data.task,
         target_scaler=_target_scaler(train.y) if regression and scale else Scaler(),
         bin_edges=cuts if regression else np.empty(0),
+        account=data.account,
+        missing=missing,
+        split=repr(split),
     )
 
 
@@ -163,7 +173,7 @@ def _with_gaps_fitted(data: Dataset, X: Array) -> dict[str, Any] | None:
     return (data.encoding or {}) | {"version": VERSION, "gaps": fit_gaps(X)}
 
 
-def _cuts(data: Dataset, rows: Array | slice) -> Array:
+def _cuts(data: Dataset, rows: Array) -> Array:
     """What `np.searchsorted` needs to number the strata: classes, or these rows' quantile bins."""
     return quantile_edges(data.y[rows]) if data.task == "regression" else data.classes[:-1]
 
@@ -185,44 +195,60 @@ def _stratified(y: Array, rng: np.random.Generator, jitter: bool = False) -> Arr
 
 
 def _hold_out(data: Dataset, rng: np.random.Generator) -> tuple[Array, Rows, Rows]:
-    """The positions of the training rows, then V and the test rows: 70/10/20, or 90/10/its own."""
-    n = len(data.y)
+    """The positions of the training rows, then the validation and test rows: 70/10/20.
+
+    If the data has its own test rows, the rest are cut 90/10.
+    """
+    rows = _one_for_each_id(data, np.arange(len(data.y)))
+    n = len(rows)
     if n < 3:
-        raise FedliteError(f"{n} rows are too few to split into training, validation and test")
-    order = _stratified(np.searchsorted(_cuts(data, slice(None)), data.y), rng)
-    everything = Rows(data.X, data.y, np.arange(n))
-    if data.X_test is not None and data.y_test is not None:
-        test = Rows(data.X_test, data.y_test, n + np.arange(len(data.y_test)))
-    else:
-        cut = n - max(1, round(0.2 * n))
-        order, test = order[:cut], everything.take(order[cut:])
-    cut = len(order) - max(1, round(0.1 * n))
-    return order[:cut], everything.take(order[cut:]), test
+        what = "rows" if data.ids is None else "ids"
+        raise FedliteError(f"{n} {what} are too few to split into training, validation and test")
+    order = rows[_stratified(np.searchsorted(_cuts(data, rows), data.y[rows]), rng)]
+    return _three_sets(data, *_cut(data, order))
 
 
 def _hold_out_each(
-    data: Dataset, clients: list[Array], rng: np.random.Generator
-) -> tuple[list[Array], Rows, Rows]:
-    """The same cut within each client. A tiny one's rows go to training, then test, then V."""
-    training, validation, testing = [], [], []
-    for rows in clients:
+    data: Dataset, owner: Array, rng: np.random.Generator
+) -> tuple[Array, Rows, Rows]:
+    """The same cut within each client. The smallest client that has an id decides its side."""
+    chosen = _one_for_each_id(data, np.argsort(np.bincount(owner)[owner], kind="stable"))
+    cuts = []
+    for own in filter(len, _rows_of(owner[chosen], owner.max() + 1)):
+        rows = chosen[own]
         strata = np.searchsorted(_cuts(data, rows), data.y[rows])
-        n, order = len(rows), rows[_stratified(strata, rng, jitter=True)]
-        end = n if data.X_test is not None else max(1, n - max(1, round(0.2 * n)))
-        cut = max(1, end - max(1, round(0.1 * n)))
-        training.append(order[:cut])
-        validation.append(order[cut:end])
-        testing.append(order[end:])
-    if not any(map(len, validation)):
+        cuts.append(_cut(data, rows[_stratified(strata, rng, jitter=True)]))
+    training, validation, testing = map(np.concatenate, zip(*cuts))
+    if len(validation) == 0:
         raise FedliteError(
-            f"each of the {len(clients)} clients has too few rows (at most "
-            f"{max(map(len, clients))}) to set some aside: does the column name clients, or rows?"
+            f"each of the {len(cuts)} clients has too few rows, or too few ids, to set some "
+            "aside: does the column name clients, or rows?"
         )
+    return _three_sets(data, training, validation, testing)
+
+
+def _cut(data: Dataset, order: Array) -> list[Array]:
+    """Training, validation and test positions. Very few go to training first, and then to test."""
+    n = len(order)
+    end = n if data.X_test is not None else max(1, n - max(1, round(0.2 * n)))
+    return np.split(order, [max(1, end - max(1, round(0.1 * n))), end])
+
+
+def _one_for_each_id(data: Dataset, rows: Array) -> Array:
+    """The first of the rows that share an id. It stands for them all while the rows are cut."""
+    return rows if data.ids is None else rows[np.unique(data.ids[rows], return_index=True)[1]]
+
+
+def _three_sets(data: Dataset, *sides: Array) -> tuple[Array, Rows, Rows]:
+    """Every row joins the side of the row that stood for its id."""
+    if data.ids is not None:
+        sides = tuple(np.flatnonzero(np.isin(data.ids, data.ids[rows])) for rows in sides)
+    training, validation, testing = sides
     everything = Rows(data.X, data.y, np.arange(len(data.y)))
-    test = everything.take(np.concatenate(testing))
+    test = everything.take(testing)
     if data.X_test is not None and data.y_test is not None:
         test = Rows(data.X_test, data.y_test, len(data.y) + np.arange(len(data.y_test)))
-    return training, everything.take(np.concatenate(validation)), test
+    return training, everything.take(validation), test
 
 
 def _rows_of(owner: Array, n_clients: int) -> list[Array]:
@@ -242,7 +268,8 @@ def _shifted(
     rows: Rows, shift: str, modality: Array, limits: tuple[float, float], rng: np.random.Generator
 ) -> Rows:
     """The rows as their modalities show them. `limits` are black and white, in the data's units."""
-    black, span = limits[0], limits[1] - limits[0] or 1
+    black, white = limits
+    span = white - black or 1
     shown = render(shift, Scaler(black, span)(rows.X, np.float32), modality, rng)
     return rows._replace(X=black + span * shown)
 

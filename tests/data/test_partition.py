@@ -131,7 +131,7 @@ def test_bad_shifts(digits):
         (([[1], [2]], ["a", " "]), "y has ' ' at row 1"),
         (([[1], [2]], [0.5, 1]), "y has 0.5 at row 0"),
         (([[1], [2]], [1, 1]), "at least 2 classes"),
-        (([[1], [2]], [0, 1], [[1]], [7]), "y_test has 7 at row 0"),
+        (([[1], [2]], [0, 1], [[1]], [7]), "no test row has a class that is trained on: spell 7"),
         (([[1], [2]], [0, 1], [[1, 2]], [0]), r"shape \(1,\)"),
         (([[1], [2]], [0, 1], [[1]]), "both X_test and y_test"),
     ],
@@ -242,3 +242,26 @@ def test_a_column_that_cannot_name_clients_is_refused(digits):
     for groups in {"site": [1]}, {"site": [1, None]}, [1, 2]:
         with pytest.raises(fl.FedliteError, match="groups"):
             fl.Dataset([[1], [2]], [0, 1], groups=groups)
+
+
+@pytest.mark.filterwarnings("ignore:.*under 10 test rows")
+@pytest.mark.parametrize("split", [fl.IID(), fl.Dirichlet(1), fl.ByColumn("site")])
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_rows_that_share_an_id_stay_on_one_side(split, task):
+    rng = np.random.default_rng(0)
+    patient = rng.integers(100, size=900)
+    site = np.where(patient < 3, 3, rng.integers(3, size=900))  # most patients visit every site
+    data = fl.Dataset(patient[:, None], patient % 2, ids=patient, groups={"site": site}, task=task)
+    f = fl.partition(data[:800], split)
+    sides = [set(rows.X.ravel()) for rows in (f.train, f.validation, f.test)]
+    assert sum(map(len, sides)) == 100
+    assert_allclose(list(map(len, sides)), [70, 10, 20], atol=2)
+    assert len(f.train.y) + len(f.validation.y) + len(f.test.y) == 800
+
+
+def test_a_class_that_only_test_rows_have_counts_as_wrong():
+    X, y = np.array([[-1.0], [1.0]] * 50), ["no", "yes"] * 50
+    data = fl.Dataset(X, y, X[:20], y[:15] + ["maybe"] * 5)
+    assert data.class_names == ("maybe", "no", "yes")
+    f = fl.partition(data, n_clients=2)
+    assert fl.run(fl.FedAvg(), fl.Linear(), f, rounds=10).global_accuracy == 0.75

@@ -63,9 +63,7 @@ def test_ties_make_fewer_bins_and_no_empty_one(common):
 
 def test_part_of_a_data_set_keeps_its_task_and_all_test_rows():
     part = fl.Dataset(X[:400], Y[:400], X[400:], Y[400:] + 0.5, task="regression")[:50]
-    assert repr(part).endswith(
-        "50 rows and 42 test rows of shape (10,), a quantity from 49 to 341)"
-    )
+    assert repr(part).endswith("50 rows and 42 test rows of shape (10,), a target from 49 to 341)")
 
 
 def test_quantities_from_files(tmp_path):

@@ -107,9 +107,6 @@ FAULTS = {
     "z.png: .*truncated": IMAGES | {"bus/z.png": image(RGB)[:999]},
     "z.gif: it has several frames": IMAGES
     | {"bus/z.gif": image(RGB, "GIF", save_all=True, append_images=[Image.fromarray(~RGB)])},
-    "'cat' .* training classes": samples.images("train/")
-    | samples.images("test/")
-    | {"test/cat/a.png": image(RGB)},
 }
 
 
