@@ -7,10 +7,10 @@ import ctypes
 import os
 import platform
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal
@@ -44,6 +44,24 @@ def try_a_kernel(x: Array) -> None:
         ) from error
 
 
+def on_cpu(x: Array) -> bool:
+    return isinstance(x, np.ndarray)
+
+
+def fused(formula: Callable[..., Any]) -> Callable[..., Any]:
+    """Mark an elementwise formula of arrays, which a GPU then runs as one kernel.
+
+    The formula may use operators only: CuPy cannot see into NumPy's functions here.
+    """
+    compiled = cache(lambda fuse: fuse(formula))
+
+    @wraps(formula)
+    def run(x: Array, *others: Array) -> Any:
+        return formula(x, *others) if on_cpu(x) else compiled(_library(x).fuse)(x, *others)
+
+    return run
+
+
 def put_beside(x: Array, other: Array) -> Array:
     """Move a host array to the device that holds `other`."""
     return _library(other).asarray(x)
@@ -60,7 +78,7 @@ def host_copy(x: Any) -> Any:
         return type(x)(map(host_copy, x))
     if type(x) is dict:
         return {key: host_copy(item) for key, item in x.items()}
-    return x.copy() if isinstance(x, np.ndarray) else get(x)
+    return x.copy() if on_cpu(x) else get(x)
 
 
 def arange_beside(n: int, other: Array) -> Array:
@@ -78,7 +96,7 @@ def windows(x: Array, axis: int, size: int, step: int = 1) -> Array:
 
 def read_only(x: Array) -> Array:
     """A view that refuses writes. CuPy has no such flag, so there it is `x` itself."""
-    if isinstance(x, np.ndarray):
+    if on_cpu(x):
         x = x.view()
         x.flags.writeable = False
     return x
@@ -105,7 +123,7 @@ def working_size(x: Array) -> int:
 
     A CPU is fastest while the work stays in its cache; a GPU, when it is given a lot.
     """
-    if isinstance(x, np.ndarray):
+    if on_cpu(x):
         return 2**21 // x.itemsize
     return (_budget.get() or free_memory(x)) // 32 // x.itemsize
 
@@ -142,7 +160,7 @@ def host_memory() -> int:
 
 
 def _library(x: Array) -> ModuleType:
-    return np if isinstance(x, np.ndarray) else sys.modules["cupy"]
+    return np if on_cpu(x) else sys.modules["cupy"]
 
 
 def _cupy() -> ModuleType:

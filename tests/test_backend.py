@@ -1,5 +1,6 @@
 """The GPU path on the stand-in. These tests need neither a GPU nor CuPy."""
 
+import json
 import sys
 import tracemalloc
 from dataclasses import replace
@@ -61,6 +62,14 @@ def count(calls, name):
     return sum(n for call, n in calls.items() if call.name == name)
 
 
+def assert_same_summary(a, b):
+    """But for rounding: the two devices add numbers up in different orders."""
+    nearly = json.loads(
+        json.dumps(a.summary()), parse_float=lambda x: pytest.approx(float(x), 1e-12)
+    )
+    assert nearly == json.loads(json.dumps(b.summary()))
+
+
 @every_model
 @every_method
 def test_no_array_bypasses_the_backend(ragged, method, model, calls):
@@ -69,7 +78,7 @@ def test_no_array_bypasses_the_backend(ragged, method, model, calls):
         for device in ("cpu", "gpu")
     )
     assert isinstance(gpu.state()._server.w, stand_in.DeviceArray)
-    assert gpu.summary() == cpu.summary()
+    assert_same_summary(gpu, cpu)
     assert_allclose(gpu.client_model(1).w, cpu.client_model(1).w, atol=1e-12)
     for name, x in vars(gpu.state().client_trace(1)).items():
         assert_allclose(x[0], getattr(cpu.state().client_trace(1), name)[0], atol=1e-12)
@@ -129,6 +138,21 @@ def test_a_round_and_an_evaluation_take_one_transfer_each(ragged, method, block_
     assert count(calls, "ndarray.get") == 1 + at_the_close
 
 
+def test_only_units_and_rows_travel_to_the_device(ragged, calls, monkeypatch):
+    """Masks and positions are as long as the model, so they are made on the device."""
+
+    def asarray(x):
+        sizes.append(np.size(x))
+        return upload(x)
+
+    model, sizes, upload = fl.ResNet(4, (1, 1)), [], stand_in.cupy.asarray
+    method, given = fl.FedSAC(local_steps=1, validation_rows=4), np.linspace(0.3, 0.5, 5)
+    states = fl.rounds(method, model, ragged, contributions=given, device="gpu")
+    monkeypatch.setattr(stand_in.cupy, "asarray", asarray)
+    state = next(states)
+    assert 0 < max(sizes) < state.network.size / 10
+
+
 def test_blocks_follow_the_free_memory(digits, calls, monkeypatch):
     def blocks(free):
         monkeypatch.setattr(stand_in.cupy.cuda.runtime, "memGetInfo", lambda: (free, 2**30))
@@ -162,7 +186,7 @@ def test_a_run_saved_on_one_device_resumes_on_the_other(
     resumed = run(device=second, out=tmp_path)
     assert starts == [0, 3]
     assert isinstance(resumed.state()._server.w, stand_in.DeviceArray) == (second == "gpu")
-    assert resumed.summary() == whole.summary()
+    assert_same_summary(resumed, whole)
     for i in range(5):
         assert type(resumed.client_model(i).w) is np.ndarray
         assert_allclose(resumed.client_model(i).w, whole.client_model(i).w, atol=1e-12)
@@ -215,6 +239,7 @@ def test_a_missing_driver_or_gpu_is_named(ragged, failure, driver, message, call
         lambda x: x.sum(where=x > 0),
         lambda x: np.max(x, initial=0),
         lambda x: np.average(x, weights=x),
+        lambda x: np.zeros_like(x, shape=0),
     ],
 )
 def test_the_stand_in_lacks_what_cupy_lacks(fault):

@@ -23,7 +23,7 @@ VARIANTS = [
     fl.FedRAC(reputation="calibrated", allocation="random"),
     fl.PSE(start=1, gate="random"),
 ]
-MLP, CNN = fl.MLP((8, 6)), fl.CNN((2, 3), (5,))
+MLP, CNN, RESNET = fl.MLP((8, 6)), fl.CNN((2, 3), (5,)), fl.ResNet(2, (1, 1))
 every_method = pytest.mark.parametrize("method", VARIANTS, ids=lambda method: method.label)
 every_model = pytest.mark.parametrize("model", [MLP, CNN], ids=repr)
 
@@ -104,7 +104,7 @@ def test_a_call_that_only_numpy_knows_is_caught(cupy, fault, valid):
 def test_every_call_of_a_part_and_a_resnet_is_valid_cupy(cupy, ragged, name):
     with stand_in.installed() as calls:
         method, options = fl.FedAvg(optimizer="adam"), {"rounds": 2, "parts": [PARTS[name]()]}
-        fl.run(method, fl.ResNet(2, (1, 1)), ragged, device="gpu", **options)
+        fl.run(method, RESNET, ragged, device="gpu", **options)
     assert invalid(cupy, calls) == {}
 
 
@@ -119,22 +119,46 @@ def test_real_cupy_without_a_driver_says_so(cupy, ragged):
         fl.run(fl.FedAvg(), fl.Linear(), ragged, device="gpu")
 
 
-@pytest.mark.gpu
-@every_model
-@every_method
-def test_a_gpu_equals_the_cpu(gpu, ragged, method, model):
-    a, b = (
-        fl.run(method, model, ragged, rounds=3, fairness=True, dtype="float64", device=device)
-        for device in ("gpu", "cpu")
-    )
+def assert_the_devices_agree(*job, **options):
+    a, b = (fl.run(*job, rounds=3, dtype="float64", device=d, **options) for d in ("gpu", "cpu"))
     assert not isinstance(a.state()._server.w, np.ndarray)
-    assert_allclose(a.client_accuracies, b.client_accuracies)
+    assert a.bytes_up == b.bytes_up
+    assert_allclose(a.personal_accuracy, b.personal_accuracy)
     for i in range(5):
         assert_allclose(a.client_model(i).w, b.client_model(i).w, atol=1e-9)
 
 
 @pytest.mark.gpu
 @every_model
+@every_method
+def test_a_gpu_equals_the_cpu(gpu, ragged, method, model):
+    assert_the_devices_agree(method, model, ragged, fairness=True)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "method",
+    [fl.FedAvg(), fl.FedRAC(rungs=3), fl.FedSAC(), fl.PSE(start=1, epochs=1), fl.FedRep()],
+    ids=lambda method: method.label,
+)
+def test_a_resnet_on_a_gpu_equals_the_cpu(gpu, ragged, method):
+    assert_the_devices_agree(method, RESNET, ragged, eval_every=0)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("method", [fl.FedRep(), fl.LGFed()], ids=lambda method: method.label)
+def test_a_gpu_can_share_no_weight_at_all(gpu, ragged, method):
+    assert_the_devices_agree(method, fl.Linear(), ragged)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", PARTS)
+def test_a_part_on_a_gpu_equals_the_cpu(gpu, ragged, name):
+    assert_the_devices_agree(fl.FedAvg(), MLP, ragged, parts=[PARTS[name]()])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("model", [MLP, CNN, RESNET], ids=repr)
 def test_a_gpu_is_near_the_cpu_in_float32(gpu, ragged, model):
     a, b = (fl.run(fl.FedAvg(), model, ragged, rounds=2, device=d).state() for d in ("gpu", "cpu"))
     assert a.w.dtype == np.float32

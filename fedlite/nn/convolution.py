@@ -1,25 +1,23 @@
-"""The convolution, tuned. fedlite.plain.layers has the textbook's, which the tests compare with."""
+"""The convolution, as one matrix product with all the patches of an image ("im2col").
+
+That suits a GPU, which wants few and large calls. A CPU takes the way of convolution_cpu.py.
+"""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from fedlite.backend import Array, windows
+from fedlite.backend import Array, on_cpu, windows
 from fedlite.checks import Count, Natural
+from fedlite.nn import convolution_cpu
 from fedlite.nn.layers import Layer, Params
-from fedlite.nn.products import SMALL, empty_matrices, product
 from fedlite.nn.shapes import Shape, Units, Weight, size
 
 
 @dataclass(frozen=True)
 class Conv(Layer):
-    """A dense layer applied to every `stride`-th patch of k×k pixels.
-
-    Copying out every patch ("im2col") would copy the image k² times. We copy it k times, shifted
-    sideways, into `lines`. The patches of one output line are then k neighbouring lines of that,
-    a view, and one call multiplies the weights with all such views.
-    """
+    """A convolution: a dense layer applied to every `stride`-th patch of k×k pixels."""
 
     channels: Count
     kernel: Count = 3
@@ -35,62 +33,67 @@ class Conv(Layer):
 
     def build(self, shape: Shape) -> tuple[Shape, list[Weight]]:
         channels = Units(self.channels)
-        W, b = Weight(channels, (shape[0], self.kernel**2)), Weight(channels, 1, start=0)
+        W = Weight(channels, (shape[0], self.kernel**2))
+        b = Weight(channels, 1, start=0)
         sides = [self._outputs(size(side)) for side in shape[1:]]
         return (channels, *sides), [W, b] if self.bias else [W]
 
     def forward(self, params: Params, x: Array) -> tuple[Array, Any]:
-        (K, C, height, width, B), (k, s, p) = x.shape, self.window
-        image = x.swapaxes(1, 2)
-        if p:
-            image = np.zeros_like(x, shape=(K, height + 2 * p, C, width + 2 * p, B), order="C")
-            image[:, p:-p, :, p:-p] = x.swapaxes(1, 2)
-        shifted = windows(image, axis=3, size=k, step=s).transpose(0, 1, 4, 2, 3, 5)
-        lines = empty_matrices(x, (K, height + 2 * p, k * C, shifted.shape[4] * B))
-        lines.reshape(shifted.shape)[...] = shifted
-        patches = _runs_of_lines(lines, size=k, step=s)
-
-        W = params[0]  # each row, from (channel, pixel) to (pixel, channel)
-        W = W.reshape(len(W), -1, C, k * k).swapaxes(2, 3).reshape(len(W), 1, -1, k * k * C)
-        y = product(W, patches)
+        if on_cpu(x):
+            y, patches = convolution_cpu.forward(params[0], x, self.window)
+        else:
+            y, patches = convolve(params[0], _padded(x, self.padding), self.kernel, self.stride)
         for b in params[1:]:
-            y += b[:, None]
-        return y.reshape(*y.shape[:3], -1, B).swapaxes(1, 2), (patches, x.shape)
+            y += b[..., None, None]
+        return y, (patches, x.shape)
 
     def backward(self, params: Params, cache: Any, dy: Array) -> Array:
-        """W, upside down, takes k lines of dy back to a line of `lines`. Then undo the shifts."""
-        (K, n_out, down, across, B), (_, C, height, width, _) = dy.shape, cache[1]
+        """dx is a convolution too: of dy, with each kernel turned by half a circle."""
+        if on_cpu(dy):
+            return convolution_cpu.backward(params[0], dy, cache[1], self.window)
+        K, n_out, down, across, B = dy.shape
+        _, C, height, width, _ = cache[1]
         k, s, p = self.window
-        spread = empty_matrices(dy, (K, height + 2 * p + k - 1, n_out, across * B))
-        spread[...] = 0
-        spread.reshape(K, -1, n_out, across, B)[:, k - 1 :: s][:, :down] = dy.swapaxes(1, 2)
-        W = params[0].reshape(-1, n_out, C, k, k)[:, :, :, ::-1]
-        W = W.transpose(0, 4, 2, 3, 1).reshape(-1, 1, k * C, k * n_out)
-        lines = product(W, _runs_of_lines(spread, size=k)[:, p : p + height])
-        lines = lines.reshape(K, height, k, C, across, B)
 
-        dx = np.zeros_like(dy, shape=(K, height, C, width + 2 * p, B), order="C")
-        for j in range(k):
-            pixels = dx[:, :, :, j : j + s * across : s]
-            pixels += lines[:, :, j]
-        return dx[:, :, :, p : p + width].swapaxes(1, 2)
+        # Put each pixel of dy at the last pixel of the patch that it was computed from.
+        margin = 2 * p + k - 1
+        spread = np.zeros_like(dy, shape=(K, n_out, height + margin, width + margin, B), order="C")
+        spread[:, :, k - 1 :: s, k - 1 :: s][:, :, :down, :across] = dy
+        without_padding = spread[:, :, p : height + margin - p, p : width + margin - p]
+
+        turned = params[0].reshape(-1, n_out, C, k * k)[..., ::-1].swapaxes(1, 2)
+        dx, _ = convolve(turned.reshape(len(turned), C, -1), without_padding, k, stride=1)
+        return dx
 
     def gradient(self, cache: Any, dy: Array, out: Params) -> None:
-        """dW = Σ patches·dyᵀ over the lines, a line of the kernel at a time if that is small."""
-        (K, n_out, down, *_), k, patches = dy.shape, self.kernel, cache[0]
-        dy = dy.swapaxes(1, 2).reshape(K, down, 1, n_out, -1)
-        pieces = k if SMALL < patches[0, 0].size * n_out <= k * SMALL else 1
-        patches = patches.reshape(len(patches), down, pieces, -1, dy.shape[-1])
-        dW = (patches @ dy.swapaxes(3, 4)).sum(axis=1).reshape(K, k * k, -1, n_out)
-        out[0].reshape(K, n_out, -1, k * k)[...] = dW.transpose(0, 3, 2, 1)
+        """dW = dy·patchesᵀ and db = Σ dy, as for a dense layer."""
+        patches, _ = cache
+        if on_cpu(dy):
+            convolution_cpu.gradient(patches, dy, self.kernel, out[0])
+        else:  # CuPy copies a transposed operand, so transpose dy, which is the smaller
+            dy_transposed = dy.reshape(*dy.shape[:2], -1).swapaxes(1, 2)
+            out[0][...] = (patches @ dy_transposed).swapaxes(1, 2)
         for db in out[1:]:
-            dy[:, :, 0].sum(axis=(1, 3), out=db[..., 0])
+            dy.sum(axis=(2, 3, 4), out=db[..., 0])
 
     def _outputs(self, side: int) -> int:
         return (side + 2 * self.padding - self.kernel) // self.stride + 1
 
 
-def _runs_of_lines(lines: Array, size: int, step: int = 1) -> Array:
-    """Every `step`-th run of `size` lines as one matrix, whose columns are pixels and rows."""
-    runs = windows(lines, axis=1, size=size, step=step)
-    return runs.reshape(*runs.shape[:2], -1, lines.shape[-1])
+def convolve(W: Array, x: Array, k: int, stride: int) -> tuple[Array, Array]:
+    """y = W·patches, and the patches: a column for each pixel of y and each example."""
+    squares = windows(windows(x, axis=3, size=k, step=stride), axis=2, size=k, step=stride)
+    K, C, down, _, across, _, B = squares.shape
+    patches = squares.transpose(0, 1, 3, 5, 2, 4, 6).reshape(K, C * k * k, -1)
+    y = W @ patches
+    return y.reshape(*y.shape[:2], down, across, B), patches
+
+
+def _padded(x: Array, p: int) -> Array:
+    """The images with p more pixels of zeros on each side."""
+    if not p:
+        return x
+    K, C, height, width, B = x.shape
+    padded = np.zeros_like(x, shape=(K, C, height + 2 * p, width + 2 * p, B), order="C")
+    padded[:, :, p:-p, p:-p] = x
+    return padded

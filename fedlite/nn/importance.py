@@ -1,10 +1,11 @@
 """How much the loss depends on each hidden unit."""
 
+from collections import deque
 from collections.abc import Iterator
 
 import numpy as np
 
-from fedlite.backend import Array, get, put_beside, working_size
+from fedlite.backend import Array, get, working_size
 from fedlite.nn.ladder import is_plain_chain
 from fedlite.nn.network import Network
 from fedlite.threads import in_threads
@@ -14,30 +15,27 @@ def importances(network: Network, w: Array, X: Array, y: Array) -> list[Array]:
     """For each group, by unit: the mean loss with that unit masked out, less the mean loss."""
     losses = network.criterion.forward
     before = losses(network.outputs(w, X), y)
+    silenced = _subtracted if is_plain_chain(network) else _masked
 
-    def by_subtracting(rows: slice) -> Array:
-        rises = (losses(z, y[rows]) - before[rows] for z in _subtracted(network, w, X[rows]))
-        return np.concatenate([rise.sum(axis=-1) for rise in rises])
+    def rises(rows: slice) -> Array:
+        by_row = (losses(z, y[rows]) - before[rows] for z in silenced(network, w, X[rows]))
+        return np.concatenate([rise.sum(axis=-1) for rise in by_row])
 
-    def by_masking(masked: Array) -> Array:
-        return (losses(network.outputs(masked, X), y) - before).sum()
-
-    if is_plain_chain(network):
-        total = np.stack(list(in_threads(by_subtracting, network.chunks(len(y), X)))).sum(axis=0)
-    else:
-        total = np.stack(list(in_threads(by_masking, _masked(network, w))))
+    total = np.stack(list(in_threads(rises, network.chunks(len(y), X)))).sum(axis=0)
     return np.split(get(total).astype(float) / len(y), np.cumsum(network.widths)[:-1])
 
 
-def _masked(network: Network, w: Array) -> Iterator[Array]:
-    """Yield the weights without each unit in turn."""
-    everything = [np.arange(width) for width in network.widths]
-    for g, units in enumerate(everything):
-        for unit in units:
-            others = [*everything[:g], np.delete(units, unit), *everything[g + 1 :]]
-            kept, masked = put_beside(network.positions(others), w), np.zeros_like(w)
-            masked[kept] = w[kept]
-            yield masked
+def _masked(network: Network, w: Array, X: Array) -> Iterator[Array]:
+    """Yield the logits without each unit in turn, (1, rows, classes).
+
+    The layers below a unit do not notice that it is gone, so they run only once.
+    """
+    _, tape = network.forward(w, X)
+    for group, width in zip(network.groups, network.widths):
+        below = tape[: network.first_node_with(group)]
+        for unit in range(width):
+            (last,) = deque(network.steps(network.without(w, group, unit), X, done=below), maxlen=1)
+            yield last.output.swapaxes(1, 2)
 
 
 def _subtracted(network: Network, w: Array, X: Array) -> Iterator[Array]:

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from fedlite.backend import Array, get, put_beside
+from fedlite.backend import Array, get
 from fedlite.nn.convolution import Conv
 from fedlite.nn.layers import Dense, Flatten, Params, ReLU, Tanh
 from fedlite.nn.network import Network
@@ -42,7 +42,8 @@ def _nested(network: Network, w: Array, ladder: list[Submodel], X: Array, y: Arr
     # Put the units in the order in which they join the ladder: each rung is then a prefix.
     joined = [np.concatenate(group) for group in zip(*ladder)]
     order = [units[np.sort(np.unique(units, return_index=True)[1])] for units in joined]
-    top, w = network.restrict(order), w.take(put_beside(network.positions(order), w))
+    top = network.restrict(order)
+    w = w.take(network.positions(order, beside=w))
     params = top.unpack(w[None])
     rungs = [_prefix(top, params, rung.widths) for rung in ladder]
 

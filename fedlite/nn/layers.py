@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from fedlite.backend import Array
+from fedlite.backend import Array, fused, on_cpu
 from fedlite.checks import Count, FedliteError
 from fedlite.nn.piece import Piece
 from fedlite.nn.shapes import Shape, Units, Weight, size
@@ -85,9 +85,12 @@ class Dense(Layer):
         return params[0].swapaxes(1, 2) @ dy
 
     def gradient(self, cache: Any, dy: Array, out: Params) -> None:
-        """dW = dy·xᵀ, and db = Σ dy as a product with ones, which beats a sum over short rows."""
+        """dW = dy·xᵀ and db = Σ dy"""
         np.matmul(dy, cache.swapaxes(1, 2), out=out[0])
-        np.matmul(dy, np.ones_like(dy, shape=(dy.shape[-1], 1)), out=out[1])
+        if on_cpu(dy):  # where a product with ones is faster than a sum over short rows
+            np.matmul(dy, np.ones_like(dy, shape=(dy.shape[-1], 1)), out=out[1])
+        else:
+            dy.sum(axis=-1, keepdims=True, out=out[1])
 
 
 @dataclass(frozen=True)
@@ -98,7 +101,12 @@ class ReLU(Layer):
         return x.clip(0, np.inf), x  # NumPy's clip is faster than its maximum with a scalar
 
     def backward(self, params: Params, cache: Any, dy: Array) -> Array:
-        return dy * (cache > 0)
+        return _where_positive(dy, cache)
+
+
+@fused
+def _where_positive(dy: Array, x: Array) -> Array:
+    return dy * (x > 0)
 
 
 @dataclass(frozen=True)

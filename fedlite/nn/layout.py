@@ -7,10 +7,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fedlite.backend import Array
+from fedlite.backend import Array, arange_beside, put_beside
 from fedlite.nn.layers import Params
 from fedlite.nn.shapes import Axis, Units, Weight, factors, size
 from fedlite.nn.wiring import Node
+
+HOST = np.empty(0)  # to put an array beside, when no device is named
 
 
 class Tensor(NamedTuple):
@@ -92,19 +94,42 @@ class Layout:
         narrow._keep([np.take(own, chosen) for own, chosen in zip(self.kept.values(), units)])
         return narrow
 
-    def positions(self, units: Sequence[Array]) -> Array:
+    def positions(self, units: Sequence[Array], beside: Array = HOST) -> Array:
         """Where the weights of `restrict(units)` lie in this network's vector.
 
         A weight is kept if every unit on its axes is: both ends of a link, or the one of a bias.
+        They are worked out on the device that holds `beside`, so that only the units travel.
         """
-        chosen, found = dict(zip(self.groups, units)), []
+        chosen = {group: put_beside(own, beside) for group, own in zip(self.groups, units)}
+        zero = arange_beside(1, beside)
+        found = []
         for weight, part, _ in self._all():
-            at = np.zeros(1, np.intp)
+            at = zero
             for x in factors(weight.axes):
-                own = chosen[x] if isinstance(x, Units) else np.arange(x)
-                at = (at[:, None] * self.length(x) + own).ravel()
+                if x != 1:
+                    own = chosen[x] if isinstance(x, Units) else arange_beside(x, beside)
+                    at = (at[:, None] * self.length(x) + own).ravel()
             found.append(part.start + at)
         return np.concatenate(found)
+
+    def without(self, w: Array, group: Units, unit: int) -> Array:
+        """A copy of `w` in which every weight that touches this unit is 0."""
+        masked = w.copy()
+        for weight, part, _ in self._all():
+            axes = factors(weight.axes)
+            if group in axes:
+                by_axis = masked[part].reshape([self.length(x) for x in axes])
+                for k, axis in enumerate(axes):
+                    if axis is group:
+                        by_axis.swapaxes(0, k)[unit] = 0
+        return masked
+
+    def first_node_with(self, group: Units) -> int:
+        """The number of the first node that has weights for this group's units."""
+        for i, node in enumerate(self.nodes):
+            if any(group in factors(weight.axes) for weight in node.weights):
+                return i
+        return 0
 
     def kept_of(self, axis: Axis) -> Array:
         """Which places of an axis of the whole network are kept."""

@@ -64,14 +64,18 @@ class Network(Layout):
             return X.transpose(0, 2, 3, 4, 1).copy(order="C")
         return X.reshape(*X.shape[:2], -1).swapaxes(1, 2)
 
-    def steps(self, w: Array, X: Array, stop: int | None = None) -> Iterator[Step]:
-        """Run the layers, or those before number `stop`."""
-        values, weights = {0: self.columns(X)}, self.unpack(w if w.ndim == 2 else w[None])
-        for i, (node, layer) in enumerate(zip(self.nodes[:stop], self.layers)):
+    def steps(
+        self, w: Array, X: Array, stop: int | None = None, done: Sequence[Step] = ()
+    ) -> Iterator[Step]:
+        """Run the layers, or those before number `stop`. The first ones may be `done` already."""
+        weights = self.unpack(w if w.ndim == 2 else w[None])
+        values = dict(enumerate([self.columns(X), *(step.output for step in done)]))
+        for i in range(len(done), len(self.nodes[:stop])):
+            node = self.nodes[i]
             x = values[node.sources[0]]
             for source in node.sources[1:]:
                 x = x + values[source]
-            values[i + 1], cache = layer.forward(weights[i], x)
+            values[i + 1], cache = self.layers[i].forward(weights[i], x)
             if i not in self.forks:
                 del values[i]
             yield Step(weights[i], cache, values[i + 1])

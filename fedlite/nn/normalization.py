@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from fedlite.backend import Array
+from fedlite.backend import Array, fused, on_cpu
 from fedlite.checks import Count, FedliteError
 from fedlite.nn.layers import Layer, Params
 from fedlite.nn.shapes import Shape, Weight, per_unit, size
+from fedlite.nn.wiring import Node
 
 EPSILON = 1e-5
 
@@ -39,45 +40,42 @@ class GroupNorm(Layer):
         return replace(self, _ends=tuple(ends), _whole=whole)
 
     def forward(self, params: Params, x: Array) -> tuple[Array, Any]:
-        shape, x = x.shape, _as_images(x)
+        images = _as_images(x)
         gain, bias = map(_as_images, params)
-        mean = self._group_mean(_pixel_sum(x), x)
-        variance = self._group_mean(_pixel_sum(x, x), x) - mean * mean
-        scale = 1 / np.sqrt(np.maximum(variance, 0) + EPSILON)
-        y = x * _along_a_line(gain * scale, x)
-        y += _along_a_line(bias - gain * scale * mean, x)
-        return y.reshape(len(y), *shape[1:]), (x, mean, scale, {})
+        mean, mean_square = self._group_means(_pixel_sums(images, images), images)
+        scale, slope, offset = _line(mean, mean_square, gain, bias)
+        y = _affine(images, *_along_a_line(images, slope, offset))
+        return y.reshape(len(y), *x.shape[1:]), (images, mean, scale, {})
 
     def backward(self, params: Params, cache: Any, dy: Array) -> Array:
         """With z = (x − μ)·scale and dz = γ·dy: dx = scale·(dz − mean(dz) − z·mean(dz·z))."""
-        (x, mean, scale, _), gain = cache, _as_images(params[0])
-        along_z, total = self._sums(cache, dy)
-        slope = -scale * scale * self._group_mean(gain * along_z, x)
-        offset = -scale * self._group_mean(gain * total, x) - slope * mean
-        dx = _as_images(dy) * _along_a_line(gain * scale, x)
-        dx += x * _along_a_line(slope, x)
-        dx += _along_a_line(offset, x)
-        return dx.reshape(dy.shape)
+        x, mean, scale, _ = cache
+        gain = _as_images(params[0])
+        mean_dz, mean_dz_z = self._group_means(gain * self._sums(cache, dy), x)
+        factors = _factors(mean_dz, mean_dz_z, mean, scale, gain)
+        return _combined(_as_images(dy), x, *_along_a_line(x, *factors)).reshape(dy.shape)
 
     def gradient(self, cache: Any, dy: Array, out: Params) -> None:
-        for weight, by_row in zip(out, self._sums(cache, dy)):
-            weight[...] = by_row.sum(axis=-1).reshape(weight.shape)
+        """dβ = Σ dy and dγ = Σ dy·z"""
+        d_bias, d_gain = self._sums(cache, dy).sum(axis=-1)
+        out[0][...] = d_gain.reshape(out[0].shape)
+        out[1][...] = d_bias.reshape(out[1].shape)
 
-    def _sums(self, cache: Any, dy: Array) -> tuple[Array, Array]:
-        """Σ dy·z and Σ dy over each unit's pixels, row by row. Both derivatives need them."""
+    def _sums(self, cache: Any, dy: Array) -> Array:
+        """Σ dy and Σ dy·z over each unit's pixels. Both derivatives need them, so they are kept."""
         x, mean, scale, known = cache
         if known.get("dy") is not dy:
-            total = _pixel_sum(_as_images(dy))
-            along_z = (_pixel_sum(_as_images(dy), x) - mean * total) * scale
-            known.update(dy=dy, sums=(along_z, total))
+            sums = _pixel_sums(_as_images(dy), x)
+            sums[1] = _from_x_to_z(sums[1], sums[0], mean, scale)
+            known.update(dy=dy, sums=sums)
         return known["sums"]
 
-    def _group_mean(self, sums: Array, x: Array) -> Array:
-        """From each unit's sum over its pixels to the mean over its whole group."""
-        means = np.empty_like(sums)
+    def _group_means(self, sums: Array, x: Array) -> Array:
+        """From each unit's sums over its pixels to the means over its whole group."""
+        totals = np.empty_like(sums)
         for start, stop in pairwise(self._ends):
-            means[:, start:stop] = sums[:, start:stop].sum(axis=1, keepdims=True)
-        return means / (self._whole * x.shape[2] * x.shape[3])
+            totals[:, :, start:stop] = sums[:, :, start:stop].sum(axis=2, keepdims=True)
+        return totals / (self._whole * x.shape[2] * x.shape[3])
 
 
 @dataclass(frozen=True)
@@ -90,16 +88,71 @@ class LayerNorm(GroupNorm):
     groups: Count = field(default=1, repr=False)
 
 
+def refuse_tiny_groups(nodes: list[Node]) -> None:
+    """One number is always normalised to 0, and two to −1 and 1, so no gradient gets through."""
+    for node in nodes:
+        if isinstance(node.layer, GroupNorm) and size(node.input) <= 2 * node.layer.groups:
+            raise FedliteError(
+                f"{node.layer} needs three or more numbers in each group, but gets "
+                f"{size(node.input)} in all, and could not train: use fewer groups, or more units"
+            )
+
+
 def _as_images(x: Array) -> Array:
     return x if x.ndim == 5 else x[:, :, None, None]
 
 
-def _pixel_sum(x: Array, times: Array | None = None) -> Array:
-    """Lines first: NumPy is fast on their long runs of memory, and slow on B numbers at a time."""
-    lines = x.sum(axis=2) if times is None else np.einsum("kchwb,kchwb->kcwb", x, times)
-    return lines.sum(axis=2)[:, :, None, None]
+def _pixel_sums(a: Array, b: Array) -> Array:
+    """Σ a and Σ a·b over the pixels, for each unit and example: (2, K, units, 1, 1, B)."""
+    K, C, _, _, B = a.shape
+    sums = np.empty_like(a, shape=(2, K, C, B), order="C")
+    if on_cpu(a):  # lines first: NumPy is fast on long runs of memory, and slow on B at a time
+        a.sum(axis=2).sum(axis=2, out=sums[0])
+        np.einsum("kchwb,kchwb->kcwb", a, b).sum(axis=2, out=sums[1])
+    else:
+        a.sum(axis=(2, 3), out=sums[0])
+        (a * b).sum(axis=(2, 3), out=sums[1])
+    return sums[:, :, :, None, None]
 
 
-def _along_a_line(by_row: Array, x: Array) -> Array:
-    """Repeated for each pixel of a line, for the same reason."""
-    return by_row.repeat(x.shape[3], axis=3)
+def _along_a_line(x: Array, *factors: Array) -> list[Array]:
+    """On a CPU, each factor repeated for the pixels of a line, which makes long runs of memory."""
+    return [factor.repeat(x.shape[3], axis=3) if on_cpu(x) else factor for factor in factors]
+
+
+@fused
+def _line(mean: Array, mean_square: Array, gain: Array, bias: Array) -> tuple[Array, ...]:
+    """1/√(σ² + ε), and the layer as a line: y = slope·x + offset."""
+    variance = mean_square - mean * mean
+    variance = variance * (variance > 0)  # rounding can take it below 0
+    scale = 1 / (variance + EPSILON) ** 0.5
+    return scale, gain * scale, bias - gain * scale * mean
+
+
+@fused
+def _affine(x: Array, slope: Array, offset: Array) -> Array:
+    y = x * slope
+    y += offset
+    return y
+
+
+@fused
+def _from_x_to_z(sum_dy_x: Array, sum_dy: Array, mean: Array, scale: Array) -> Array:
+    return (sum_dy_x - mean * sum_dy) * scale
+
+
+@fused
+def _factors(
+    mean_dz: Array, mean_dz_z: Array, mean: Array, scale: Array, gain: Array
+) -> tuple[Array, ...]:
+    """The derivative, written as dx = of_dy·dy + of_x·x + offset."""
+    of_x = -scale * scale * mean_dz_z
+    return gain * scale, of_x, -scale * mean_dz - of_x * mean
+
+
+@fused
+def _combined(dy: Array, x: Array, of_dy: Array, of_x: Array, offset: Array) -> Array:
+    dx = dy * of_dy
+    dx += x * of_x
+    dx += offset
+    return dx

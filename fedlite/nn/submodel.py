@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from fedlite.backend import Array, put_beside, read_only
+from fedlite.backend import Array, read_only
 from fedlite.checks import FedliteError, check_instance
+from fedlite.nn.layout import HOST
 from fedlite.nn.network import Network
 
 
@@ -40,11 +41,11 @@ class Submodel:
         if len(self) != len(widths) or any(kept[-1] >= n for kept, n in zip(self, widths)):
             raise FedliteError(f"{self} does not fit hidden layers of widths {tuple(widths)}")
 
-    def positions(self, network: Network) -> Array:
-        """Where this submodel's weights lie in the network's vector."""
+    def positions(self, network: Network, beside: Array = HOST) -> Array:
+        """Where this submodel's weights lie in the network's vector, on the device of `beside`."""
         check_instance("network", network, Network, "fl.MLP().build(row_shape, n_classes)")
         self.check_fits(network.widths)
-        return network.positions(self.units)
+        return network.positions(self.units, beside)
 
     def mask(self, network: Network) -> Array:
         """A vector as long as the network's, True at this submodel's weights."""
@@ -60,7 +61,7 @@ class Submodel:
 
     def extract(self, network: Network, w: Array) -> tuple[Network, Array]:
         """A narrower network and its weights. It computes what `w * mask` does, for less work."""
-        kept = w.take(put_beside(self.positions(network), w), axis=-1)
+        kept = w.take(self.positions(network, beside=w), axis=-1)
         return self.narrow(network), kept
 
     def __getitem__(self, layer: int) -> Array:

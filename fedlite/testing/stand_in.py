@@ -54,6 +54,8 @@ def _call(name: str, function: Callable[..., Any], /, *args: Any, **options: Any
         raise TypeError(f"CuPy has no {name}: write it with sum, max, min or concatenate")
     for keyword in options.keys() & ABSENT_KEYWORDS:
         raise TypeError(f"CuPy's {name} has no {keyword}=: pass it by position, or use np.where")
+    if options.get("shape") == 0:
+        raise TypeError(f"CuPy's {name} takes shape=0 for no shape at all: write shape=(0,)")
     found = function(*_unwrap(args), **{key: _unwrap(x) for key, x in options.items()})
     is_copy = short in ("ravel", "reshape") and not np.may_share_memory(found, _unwrap(args[0]))
     launches[short] += is_copy or short not in FREE
@@ -132,6 +134,7 @@ cupy: Any = SimpleNamespace(
     ndarray=DeviceArray,
     get_default_memory_pool=lambda: SimpleNamespace(free_bytes=lambda: 0),
     asarray=_asarray,
+    fuse=lambda formula: partial(_call, "fuse", formula),
     arange=partial(_call, "arange", np.arange),
     lib=SimpleNamespace(
         stride_tricks=SimpleNamespace(

@@ -10,6 +10,8 @@ from scipy.stats import zscore
 import fedlite as fl
 from fedlite import nn
 from fedlite.algorithms import METHODS
+from fedlite.backend import get, put
+from fedlite.testing import stand_in
 
 LAYERS = [
     nn.Dense(5),
@@ -163,20 +165,29 @@ def test_a_loss_of_ones_own_is_trained_on_reported_and_saved(ragged, tmp_path):
         fl.run(fl.FedAvg(lr=0.05), fl.Linear(loss=Scaled(3)), ragged, out=tmp_path, **options)
 
 
-@pytest.mark.parametrize("stride, padding", [(1, 1), (2, 0)])
-def test_a_convolution_large_enough_for_strips_is_the_plain_sum(stride, padding):
+@pytest.mark.parametrize("device", ["cpu", "gpu"])
+@pytest.mark.parametrize("stride, padding", [(1, 1), (2, 0), (3, 4)])
+def test_a_convolution_is_the_plain_sum_on_either_device(stride, padding, device):
+    """It is large enough for the CPU's strips."""
     rng, layer = np.random.default_rng(0), fl.nn.Conv(16, 3, stride, padding, bias=False)
-    x, W = rng.normal(size=(2, 16, 5, 33 - padding, 32)), rng.normal(size=(2, 16, 16, 3, 3))
-    padded = np.pad(x, [(0, 0), (0, 0), (padding,) * 2, (padding,) * 2, (0, 0)])
-    patches = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), axis=(2, 3))
-    patches = patches[:, :, ::stride, ::stride]
-    params, dW = (W.reshape(2, 16, -1),), np.empty((2, 16, 144))
-    y, cache = layer.forward(params, x)
-    np.testing.assert_allclose(y, np.einsum("kocij,kchwbij->kohwb", W, patches), atol=1e-11)
-    dy = rng.normal(size=y.shape)
-    layer.gradient(cache, dy, (dW,))
-    expected = np.einsum("kohwb,kchwbij->kocij", dy, patches)
-    np.testing.assert_allclose(dW.reshape(W.shape), expected, atol=1e-10)
-    other = rng.normal(size=x.shape)  # backward is the transpose of forward
-    dx, y_other = layer.backward(params, cache, dy), layer.forward(params, other)[0]
-    assert (dx * other).sum() == pytest.approx((dy * y_other).sum())
+    x, other = rng.normal(size=(2, 2, 16, 5, 33 - padding, 32))
+    W = rng.normal(size=(2, 16, 16, 3, 3))
+
+    def patches(x):
+        padded = np.pad(x, [(0, 0), (0, 0), (padding,) * 2, (padding,) * 2, (0, 0)])
+        every = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), axis=(2, 3))
+        return every[:, :, ::stride, ::stride]
+
+    def plain(x):
+        return np.einsum("kocij,kchwbij->kohwb", W, patches(x), optimize=True)
+
+    dy = rng.normal(size=plain(x).shape)
+    with stand_in.installed():
+        params, dW = (put(W.reshape(2, 16, -1), device),), put(np.empty((2, 16, 144)), device)
+        y, cache = layer.forward(params, put(x, device))
+        layer.gradient(cache, put(dy, device), (dW,))
+        y, dW, dx = map(get, (y, dW, layer.backward(params, cache, put(dy, device))))
+    assert_allclose(y, plain(x), atol=1e-11)
+    expected = np.einsum("kohwb,kchwbij->kocij", dy, patches(x), optimize=True)
+    assert_allclose(dW.reshape(W.shape), expected, atol=1e-10)
+    assert (dx * other).sum() == pytest.approx((dy * plain(other)).sum())  # the transpose
