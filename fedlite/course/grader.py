@@ -1,4 +1,4 @@
-"""An assignment's questions. Notebooks, pytest and otter all mark them through `Grader.hint`."""
+"""An assignment's questions. Notebooks and `grade` both mark them through `Grader.hint`."""
 
 import sys
 from collections.abc import Callable, Mapping
@@ -40,7 +40,8 @@ class Grader:
             name = judge.__name__.removeprefix("check_")
             if name == judge.__name__:
                 raise FedliteError(f"the check of the function {name} must be named check_{name}")
-            self.points[name], self._checks[name] = points, judge
+            self.points[name] = points
+            self._checks[name] = judge
             return judge
 
         return add
@@ -56,7 +57,9 @@ class Grader:
                 f"{name} is no longer a function, because a later cell says `{name} = ...`. "
                 "Give that variable another name, and run the function's cell again."
             )
-        answer, rng, hint = Answer(namespace[name]), generator(self.seed, name), None
+        answer = Answer(namespace[name])
+        rng = generator(self.seed, name)
+        hint = None
         with np.errstate(all="ignore"), answer.watched():
             try:
                 self._checks[name](answer, rng)
@@ -70,9 +73,11 @@ class Grader:
 
     def check(self, *names: str) -> None:
         """Print the marks of these answers in the notebook; given none, of all, with the total."""
-        namespace, total = sys._getframe(1).f_globals, 0.0
+        namespace = sys._getframe(1).f_globals
+        total = 0.0
         for name in names or self.points:
-            hint, points = self.hint(name, namespace), self.points[name]
+            hint = self.hint(name, namespace)
+            points = self.points[name]
             total += 0 if hint else points
             mark = f"✗ {name}: 0 of {points:g}. {hint}" if hint else f"✓ {name}: {points:g} points"
             print(mark)

@@ -27,24 +27,26 @@ def grade(
     """Grade the folder or zip `submissions` by the checks in `source`, into the new CSV `out`.
 
     This runs the students' code with your permissions, `jobs` notebooks at a time: by default one
-    for each core, up to four. A submission gets `timeout` seconds, and a cell or question a tenth
-    of that in CPU time. The default `seed` is not `release`'s, so that an answer fitted to the
-    instances that the students saw earns nothing. If it is cut short, the same call goes on.
+    for each core, up to four. A submission gets `timeout` seconds and 2 GB of memory. A statement
+    or question gets a tenth of that time, as CPU time. The default `seed` is not `release`'s, so
+    that an answer fitted to the instances that the students saw earns nothing. If grading is cut
+    short, the same call goes on.
     """
     jobs = min(cores(), 4) if jobs is None else jobs
     check("timeout", timeout, Positive)
     check("jobs", jobs, Count)
-    if not find_spec("otter"):
+    if not find_spec("IPython") or not find_spec("psutil"):
         raise FedliteError(
-            'grading needs otter-grader: in your clone of fedlite, run pip install ".[grading]"'
+            'grading needs IPython and psutil: in your clone, run pip install ".[grading]"'
         )
-    assignment, out = Source(as_path("source", source), seed), as_path("out", out)
+    assignment = Source(as_path("source", source), seed)
+    out = as_path("out", out)
     check_writable(out)
     feedback, progress = companions(out)
     if out.exists() and not progress.exists():
         raise FedliteError(f"{out} exists: move it, or choose a new name")
-    place, own = as_path("submissions", submissions), [out, feedback, progress]
-    handed = hand_ins(place, checks=f"{assignment.module}.py", own=own)
+    place = as_path("submissions", submissions)
+    handed = hand_ins(place, checks=f"{assignment.module}.py", own=[out, feedback, progress])
     marks = Marks(assignment, handed, out, timeout)
     _run_all(assignment, marks, timeout, jobs)
     try:
@@ -58,8 +60,11 @@ def grade(
 
 def _run_all(assignment: Source, marks: Marks, timeout: float, jobs: int) -> None:
     """Run those that have no outcome yet, and save after each."""
-    stop, pool, warned = Event(), ThreadPoolExecutor(jobs), False
-    n, full = len(marks.handed), sum(assignment.points.values())
+    stop = Event()
+    pool = ThreadPoolExecutor(jobs)
+    warned = False
+    n = len(marks.handed)
+    full = sum(assignment.points.values())
     marks.save_progress()
     try:
         running = {

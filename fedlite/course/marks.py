@@ -24,7 +24,9 @@ class Marks:
     """A class's outcomes so far. They are kept by a notebook's cells, so a changed one is new."""
 
     def __init__(self, assignment: Source, handed: list[HandIn], out: Path, timeout: float) -> None:
-        self.points, self.handed, self.out = assignment.points, handed, out
+        self.points = assignment.points
+        self.handed = handed
+        self.out = out
         self._feedback, self._progress = companions(out)
         self._terms = _digest([assignment.checks, float(timeout)])
         self._keys = [_digest(each.contents) for each in handed]
@@ -111,11 +113,12 @@ def line(text: str) -> str:
 
 
 def _flags(handed: list[HandIn], assignment: Source) -> list[list[str]]:
-    counts, found = Counter(each.id for each in handed), []
+    counts = Counter((each.student, each.id) for each in handed)
+    found = []
     for each in handed:
         cells = [] if isinstance(each.contents, str) else each.contents
-        several = [f"one of {counts[each.id]} files from this student"]
-        several *= bool(each.id) and counts[each.id] > 1
+        count = counts[each.student, each.id]
+        several = [f"one of {count} files from this student"] if count > 1 else []
         found.append(copies(cells, assignment) + several + repeats(cells, assignment)[:2])
     return found
 

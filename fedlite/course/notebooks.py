@@ -30,7 +30,7 @@ def parse_cells(content: bytes, name: str) -> list[Cell]:
         raise FedliteError(f"{name} is not a Jupyter notebook") from error
 
 
-def notebook(cells: Iterable[Cell], kernel: str = "python3") -> bytes:
+def notebook(cells: Iterable[Cell]) -> bytes:
     def stored(number: int, cell: Cell) -> dict[str, Any]:
         unrun: dict[str, Any] = {"execution_count": None, "outputs": []}
         return {
@@ -43,7 +43,7 @@ def notebook(cells: Iterable[Cell], kernel: str = "python3") -> bytes:
     content = {
         "cells": [stored(number, cell) for number, cell in enumerate(cells, 1)],
         "metadata": {
-            "kernelspec": {"display_name": "Python 3", "language": "python", "name": kernel},
+            "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
             "language_info": {"name": "python"},
         },
         "nbformat": 4,

@@ -2,24 +2,20 @@
 
 import json
 import os
-import subprocess
 import sys
 import tempfile
 import time
-import zipfile
 from contextlib import suppress
 from pathlib import Path
+from subprocess import DEVNULL
 from threading import Event
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from fedlite.course.kernel import otter_tests
-from fedlite.course.notebooks import Cell, notebook
+from fedlite.course.notebooks import Cell
 from fedlite.course.source import Source
 
-_KERNEL = "fedlite-grading"
-_IMPORT = "from fedlite.course.kernel import Marking as _Marking\n"
-# An optional parser of addresses, which otter never uses. Importing it takes half of all the time.
-_QUICK = "import sys; sys.modules['rfc3987_syntax'] = None; del sys"
+MEMORY = 2 * 10**9  # bytes, for a notebook and the processes that it starts
+SHARE = 0.1  # of the timeout, which one statement or question may use in CPU time
 
 
 class Outcome(NamedTuple):
@@ -35,63 +31,64 @@ class Outcome(NamedTuple):
 
 
 def run_submission(source: Source, cells: list[Cell], timeout: float, stop: Event) -> Outcome:
-    """A kernel that dies gets a second try, since two that start together may want one port."""
-    for _ in range(2):
-        try:
-            return _attempt(source, cells, timeout, stop)
-        except TimeoutError:
-            reason = f"it was stopped after {timeout:g} s. Is there an endless loop?"
-            break
-        except ChildProcessError as error:
-            reason = f"it did not run to the end ({error})"
-    return Outcome.not_graded(reason)
+    """If a statement or a question runs away or crashes, the notebook runs again without it."""
+    stopped: dict[str, str] = {}
+    job = {
+        "module": source.module,
+        "checks": source.checks,
+        "cells": {n: cell.text for n, cell in enumerate(cells, 1) if cell.kind == "code"},
+        "stopped": stopped,
+        "memory": MEMORY,
+        "grader": os.getpid(),
+    }
+    deadline = time.monotonic() + timeout
+    while True:
+        with tempfile.TemporaryDirectory(prefix="fedlite-", ignore_cleanup_errors=True) as name:
+            folder = Path(name)
+            (folder / "job.json").write_text(json.dumps(job))
+            try:
+                step, reason = _run_worker(folder, timeout * SHARE, deadline, stop)
+            except TimeoutError:
+                return Outcome.not_graded(f"it was stopped after {timeout:g} s")
+            with suppress(OSError, ValueError):
+                return Outcome(*json.loads((folder / "outcome.json").read_bytes()))
+        if not step:
+            return Outcome.not_graded(f"it {reason}")
+        stopped[step] = reason
 
 
-def _attempt(source: Source, cells: list[Cell], timeout: float, stop: Event) -> Outcome:
-    code = {n: cell for n, cell in enumerate(cells, 1) if cell.kind == "code"}
-    with tempfile.TemporaryDirectory(prefix="fedlite-", ignore_cleanup_errors=True) as name:
-        folder, notes = Path(name), Path(name, "notes")
-        notes.touch()
-        terms = source.module, source.checks, timeout / 10, str(notes)
-        first = Cell("code", f"{_IMPORT}_Marking(get_ipython(), *{terms!r})")
-        last = Cell("code", f"{_IMPORT}_Marking.current.finish()")
-        (folder / "submission.ipynb").write_bytes(notebook([first, *code.values(), last], _KERNEL))
-        with zipfile.ZipFile(folder / "autograder.zip", "w") as archive:
-            for path, text in otter_tests(source.points).items():
-                archive.writestr(path, text)
-        _run_worker(folder, timeout, stop)
-        try:
-            outcome = json.loads((folder / "outcome.json").read_bytes())
-            hints = {name: outcome["hints"][name] for name in source.points}
-        except (OSError, ValueError, KeyError) as error:
-            log = (folder / "log").read_text("utf-8", "replace").strip().splitlines()
-            raise ChildProcessError(log[-1] if log else error) from error
-        problems = notes.read_text("utf-8", "replace").splitlines()
-    raised = {n: outcome["errors"].get(f"cell-{place}") for place, n in enumerate(code, 2)}
-    problems += [f"cell {n} raised {error:.400}" for n, error in raised.items() if error]
-    return Outcome({name: hint and hint[:400] for name, hint in hints.items()}, problems)
+def _run_worker(folder: Path, seconds: float, deadline: float, stop: Event) -> tuple[str, str]:
+    """The step at which the worker ended, and why, in case it left no outcome.
 
+    A step gets `seconds` of CPU time, which a busy machine does not stretch.
+    """
+    import psutil
 
-def _run_worker(folder: Path, timeout: float, stop: Event) -> None:
-    """Otter has no time limit, and its kernel leaves the process group, so follow the family."""
-    import psutil  # type: ignore[import, unused-ignore]
-
-    with (folder / "log").open("wb") as log:
-        worker = psutil.Popen(
-            [sys.executable, "-c", f"{_QUICK}; from fedlite.course.worker import main; main()"],
-            cwd=folder,
-            env=_environment(folder),
-            stdin=subprocess.PIPE,  # it closes if this process is killed, and so ends the worker
-            stdout=log,
-            stderr=log,
-        )
-    family, deadline = {worker}, time.monotonic() + timeout
+    worker = psutil.Popen(
+        [sys.executable, "-c", "from fedlite.course.worker import main; main()"],
+        cwd=folder,
+        env=_environment(folder),
+        stdin=DEVNULL,
+        stdout=DEVNULL,
+    )
+    family = {worker}
+    step = ""
+    cpu_before = 0.0
     try:
         while worker.poll() is None:
+            if stop.wait(0.1) or time.monotonic() > deadline:
+                raise TimeoutError
             with suppress(psutil.Error):
                 family.update(worker.children(recursive=True))
-            if stop.wait(0.2) or time.monotonic() > deadline:
-                raise TimeoutError
+            cpu, memory = _usage(family)
+            if (latest := _last_step(folder)) != step:
+                step = latest
+                cpu_before = cpu
+            elif memory > MEMORY:
+                return step, f"was stopped: it took more than {MEMORY / 1e9:g} GB of memory."
+            elif step and cpu - cpu_before > seconds:
+                return step, f"was stopped after {seconds:g} s. Is there an endless loop?"
+        return _last_step(folder), "crashed Python."
     finally:
         for process in list(family):
             with suppress(psutil.Error):
@@ -100,20 +97,32 @@ def _run_worker(folder: Path, timeout: float, stop: Event) -> None:
             with suppress(psutil.Error):
                 process.kill()
         psutil.wait_procs(family, timeout=3)
-        worker.stdin.close()
+
+
+def _usage(processes: set[Any]) -> tuple[float, int]:
+    """Their seconds of CPU time and bytes of memory."""
+    import psutil
+
+    cpu = 0.0
+    memory = 0
+    for process in processes:
+        with suppress(psutil.Error):
+            cpu += process.cpu_times().user + process.cpu_times().system
+            memory += process.memory_info().rss
+    return cpu, memory
+
+
+def _last_step(folder: Path) -> str:
+    with suppress(OSError, IndexError):
+        return (folder / "steps").read_text("utf-8", "replace").splitlines()[-1]
+    return ""
 
 
 def _environment(folder: Path) -> dict[str, str]:
-    """A kernel of this very Python, with its temporary files inside `folder`."""
-    kernel = folder / "kernels" / _KERNEL
-    kernel.mkdir(parents=True)
-    argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-    argv.append(f"--IPKernelApp.exec_lines={_QUICK}")
-    spec = {"argv": argv, "display_name": _KERNEL, "language": "python"}
-    (kernel / "kernel.json").write_text(json.dumps(spec))
     return (
         dict(os.environ)
-        | dict.fromkeys(["JUPYTER_PATH", "IPYTHONDIR", "TMPDIR"], str(folder))
+        | dict.fromkeys(["IPYTHONDIR", "TMPDIR"], str(folder))
         | dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
-        | {"PIP_NO_INDEX": "1"}  # a leftover `%pip install` must not change the others' packages
+        | {"MPLBACKEND": "agg"}  # so that no window opens
+        | {"PIP_NO_INDEX": "1"}  # a notebook that calls pip must not change the others' packages
     )

@@ -1,13 +1,9 @@
 """The assignments as a student meets them: cells to edit and to run."""
 
 import csv
-import os
 import re
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
-
-import pytest
 
 from fedlite.cli import main
 from fedlite.course.notebooks import Cell, read_cells
@@ -17,11 +13,6 @@ ROOT = Path(__file__).parents[2]
 FOLDER, HANDOUTS = ROOT / "docs" / "instructors" / "assignments", ROOT / "tutorials" / "assignments"
 NAMES = ["1-fedavg", "2-drift", "3-fairness", "4-personalization", "5-theory", "6-audit"]
 NAMES += ["7-privacy", "8-cheats", "9-compression", "10-asynchrony"]
-
-needs_otter = pytest.mark.skipif(
-    not find_spec("otter") and os.environ.get("FEDLITE_REQUIRE_OTTER") != "1",
-    reason="needs the grading extra",
-)
 
 
 def path_of(name):

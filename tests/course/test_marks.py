@@ -1,4 +1,4 @@
-"""Whose each file is, and what is written about it. A stand-in takes the place of the kernel."""
+"""Whose each file is, and what is written about it. A stand-in takes the place of the worker."""
 
 import io
 import os
@@ -11,7 +11,6 @@ from course.assignments import (
     NAMES,
     filled_in,
     grade,
-    needs_otter,
     own_work,
     path_of,
     rows_of,
@@ -26,7 +25,6 @@ from fedlite.course.submission import Outcome
 from fedlite.runs.saving import files
 
 SOURCE = path_of(NAMES[0])
-pytestmark = needs_otter
 
 
 @pytest.fixture(autouse=True)
@@ -86,6 +84,84 @@ def test_the_student_is_read_from_the_path(path, student, id, tmp_path):
     letters = [path.read_text("utf-8") for path in (tmp_path / "marks-feedback").iterdir()]
     assert len(letters) == 2 and sum("batches: 0 of 4. No." in text for text in letters) == 1
     assert {p.name for p in tmp_path.iterdir()} == {"export.zip", "marks.csv", "marks-feedback"}
+
+
+WHEN = "attempt_2026-01-15-10-20-30"
+SAKAI = "Submission attachment(s)"
+CLASSES = {  # each path with its student and id, or None if it gets no row
+    "a prefix that looks like Canvas's, and a wrong file": {
+        "hw1_2026_100001_first.ipynb": ("hw1_2026_100001_first", ""),
+        "hw1_2026_100002_second.pdf": ("hw1_2026_100002_second", ""),
+        "third/checks_1_fedavg.py": ("third", ""),
+    },
+    "a course's number": {
+        "cs_101_100001_ada.ipynb": ("cs_101_100001_ada", ""),
+        "CS_101_100002_bo.pdf": ("CS_101_100002_bo", ""),
+    },
+    "Canvas": {
+        "leeada_1234_567890_a.ipynb": ("leeada", "1234"),
+        "leeada_1234_567891_checks_1_fedavg.py": None,
+        "leeada_1235_567892_a.pdf": ("leeada", "1235"),
+        "group2_LATE_1236_link.html": ("group2", "1236"),
+        "wucy_1237_text.html": ("wucy", "1237"),
+    },
+    "Canvas, anonymous": {
+        "anon_a1B2c_567890_a.ipynb": ("anon", "a1B2c"),
+        "anon_12345_567891_a.pdf": ("anon", "12345"),
+        "LATE_anon_zzzzz_text.html": ("anon", "zzzzz"),
+    },
+    "Blackboard": {
+        f"Week_1_a_lee_{WHEN}_a.ipynb": ("a_lee", "a_lee"),
+        f"Week_1_b_lee_{WHEN}_a.pdf": ("b_lee", "b_lee"),
+        f"Week_1_lee_{WHEN}_my_try.ipynb": ("lee", "lee"),
+    },
+    "Blackboard, where only a receipt tells the title from the user": {
+        f"Week_1_s_1_{WHEN}.txt": None,
+        f"Week_1_s_1_{WHEN}_a.ipynb": ("s_1", "s_1"),
+        f"Week_1_s_2_{WHEN}_a.ipynb": ("s_2", "s_2"),
+    },
+    "Brightspace": {
+        "index.html": None,
+        "12-456 - Ada Lee - Jan 15, 2026 1020 AM - a.ipynb": ("Ada Lee", "12"),
+        "13-456 - Bo Wu - Jan 15, 2026 1020 AM - a.pdf": ("Bo Wu", "13"),
+    },
+    "Moodle": {
+        "Ada_1_assignsubmission_file/a.ipynb": ("Ada", "1"),
+        "Ada_1_assignsubmission_onlinetext/onlinetext.html": None,
+        "Bo_2_assignsubmission_file/checks_1_fedavg.py": ("Bo", "2"),
+        "Cy_3_assignsubmission_file/desktop.ini": ("Cy", "3"),
+        "__MACOSX/Ada_1_assignsubmission_file/._a.ipynb": None,
+    },
+    "Sakai": {
+        "Week 1/grades.csv": None,
+        f"Week 1/Lee, Ada(alee)/{SAKAI}/a.ipynb": ("Lee, Ada", "alee"),
+        "Week 1/Lee, Ada(alee)/timestamp.txt": None,
+        f"Week 1/Wu, Bo (b_wu)/{SAKAI}/a.pdf": ("Wu, Bo", "b_wu"),
+    },
+    "a folder each, inside the class's": {
+        "class/.DS_Store": None,
+        "class/checks_1_fedavg.py": None,
+        "class/ada/week 1/a.ipynb": ("ada", ""),
+        "class/ada/week 1/checks_1_fedavg.py": None,
+        "class/ada/week 1/.ipynb_checkpoints/a-checkpoint.ipynb": None,
+        "class/bo/a.pdf": ("bo", ""),
+        "class/cy.pdf": ("cy", ""),
+    },
+    "two notebooks each": {
+        "ada/a.ipynb": ("ada/a.ipynb", ""),
+        "ada/b.ipynb": ("ada/b.ipynb", ""),
+        "bo/a.ipynb": ("bo/a.ipynb", ""),
+        "bo/b.ipynb": ("bo/b.ipynb", ""),
+    },
+}
+
+
+@pytest.mark.parametrize("name", CLASSES)
+def test_whoever_handed_in_anything_has_a_row_of_their_own(name, tmp_path):
+    receipt = b"Name: Ada (Addie) Lee (s_1)\r\nAssignment: Week_1\r\n"
+    members = {path: work("") if path.endswith(".ipynb") else receipt for path in CLASSES[name]}
+    rows = {row["file"]: (row["student"], row["id"]) for row in graded(tmp_path, members)}
+    assert rows == {path: student for path, student in CLASSES[name].items() if student}
 
 
 def test_each_student_gets_a_row_and_extras_cost_nothing(tmp_path, monkeypatch):

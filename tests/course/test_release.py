@@ -94,9 +94,9 @@ def test_the_source_runs_and_scores_full_marks(name, capsys):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_the_blank_runs_without_otter_and_scores_0(name, released, capsys, monkeypatch):
+def test_the_blank_runs_without_the_grading_extra_and_scores_0(name, released, capsys, monkeypatch):
     monkeypatch.syspath_prepend(released)
-    monkeypatch.setitem(sys.modules, "otter", None)
+    monkeypatch.setitem(sys.modules, "psutil", None)
     grader = run(released / f"{name}.ipynb")["grader"]
     printed = capsys.readouterr().out
     assert grader.seed == 5 and printed.endswith("Total: 0 of 20\n")
