@@ -1,4 +1,4 @@
-"""Fairness: how well rewards follow contributions. Both are accuracies, from 0 to 1."""
+"""Scores as formulas. Contributions and rewards are accuracies, from 0 to 1."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -44,6 +44,30 @@ def within_bounds(contributions: ArrayLike, rewards: ArrayLike, alpha: float = 0
 def rate(contributions: ArrayLike, rewards: ArrayLike, alpha: float = 0.5) -> float:
     """FedRAC's α-bounded rate: the share of clients that are `within_bounds`."""
     return float(within_bounds(contributions, rewards, alpha).mean())
+
+
+def balanced_accuracy(y: Array, predicted: Array) -> float:
+    """The mean recall of the classes that occur in y. Both hold class numbers."""
+    counts = np.bincount(y)
+    right = np.bincount(y, weights=predicted == y)
+    return float(np.mean(right[counts > 0] / counts[counts > 0]))
+
+
+def auc(y: Array, probabilities: Array) -> float:
+    """The mean one-against-rest area under the ROC curve, over the classes that occur in y.
+
+    A class's area is the chance that one of its rows outranks another class's. A tie counts half.
+    """
+    areas = []
+    for label in np.unique(y):
+        own = probabilities[y == label, label]
+        others = np.sort(probabilities[y != label, label])
+        if not len(others):
+            return float("nan")
+        below = np.searchsorted(others, own, side="left")
+        below_or_tied = np.searchsorted(others, own, side="right")
+        areas.append(np.mean(below + below_or_tied) / (2 * len(others)))
+    return float(np.mean(areas))
 
 
 def as_accuracies(name: str, values: ArrayLike) -> Array:

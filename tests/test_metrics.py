@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 from scipy.stats import pearsonr
+from sklearn.metrics import recall_score, roc_auc_score
 
 import fedlite as fl
-from fedlite.metrics import fairness, rate, upper_bounds, within_bounds
+from fedlite.metrics import auc, balanced_accuracy, fairness, rate, upper_bounds, within_bounds
 from fedlite.runs.display.report import report
 
 C = [0.5, 0.6, 0.7]
@@ -42,3 +43,15 @@ def test_perfect_correlation_with_everyone_worse_off(ragged):
 def test_bad_rewards(rewards):
     with pytest.raises(fl.FedliteError, match="rewards"):
         rate(C, rewards)
+
+
+def test_scores_by_class_with_ties_and_a_class_that_has_no_rows():
+    rng = np.random.default_rng(0)
+    present = [0, 1, 3]
+    y = rng.choice(present, 200, p=[0.7, 0.2, 0.1])
+    scores = rng.integers(4, size=(200, 5)) + np.eye(5)[y]
+    areas = [roc_auc_score(y == label, scores[:, label]) for label in present]
+    assert auc(y, scores) == pytest.approx(np.mean(areas))
+    recall = recall_score(y, scores.argmax(axis=1), labels=present, average="macro")
+    assert balanced_accuracy(y, scores.argmax(axis=1)) == pytest.approx(recall)
+    assert np.isnan(auc(y * 0, scores))

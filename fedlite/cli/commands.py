@@ -4,7 +4,6 @@ import json
 import re
 import sys
 from argparse import Namespace
-from contextlib import suppress
 from typing import Any
 
 import fedlite as fl
@@ -13,6 +12,7 @@ from fedlite.cli import demo as demonstration
 from fedlite.cli.data_options import federations
 from fedlite.cli.names import parse_methods, parse_model, parse_part, parse_sweep
 from fedlite.cli.outputs import check_outputs, save_plot
+from fedlite.data.clients import client_index, client_labels
 from fedlite.runs.display.canvas import save
 from fedlite.runs.saving.files import write_csv
 from fedlite.runs.study import Study
@@ -130,13 +130,14 @@ def _options(args: Namespace) -> dict[str, Any]:
 
 
 def _predict(result: fl.Result, args: Namespace) -> None:
-    if (args.client or "").lower() == "global":
+    names = result.summary()["client_names"] or []
+    if args.client not in names and (args.client or "").lower() == "global":
         model, whose = result.global_model(), "the global model"
     else:
-        names = [str(name) for name in result.summary()["client_names"] or []]
-        i = _client_number(args.client or "0", names)
-        model, whose = result.client_model(i), f"client {i}'s own model"
-        whose += f", that of {names[i]!r}" if names else ""
+        n_clients = len(result.client_sizes)
+        i = client_index(_client(args.client, names), names, n_clients) if args.client else 0
+        model = result.client_model(i)
+        whose = f"client {client_labels(names, n_clients)[i]}'s own model"
         if not args.client and (result.global_accuracy is not None or result.rmse is not None):
             whose += " (for the global one, add --client global)"
     labels = model.predict(args.predict).tolist()
@@ -147,13 +148,13 @@ def _predict(result: fl.Result, args: Namespace) -> None:
     print(json.dumps(labels) if args.json else "\n".join(map(str, labels)))
 
 
-def _client_number(text: str, names: list[str]) -> int:
-    """A whole number counts the clients from 0, whatever their names."""
-    with suppress(ValueError):
+def _client(text: str, names: list[str]) -> int | str:
+    """A name, or an index. Where a site is itself called by a number, numbers are names."""
+    if text.isdecimal() and not any(re.fullmatch(r"-?[\d.]+", name) for name in names):
         return int(text)
-    if text not in names:
-        raise unknown("client", text, ["a number from 0", "global", *names[:20]])
-    return names.index(text)
+    if not names:
+        raise unknown("client", text, ["a number from 0", "global"])
+    return text
 
 
 def _present(found: fl.Result | Study, args: Namespace) -> None:

@@ -80,7 +80,11 @@ def _parser() -> argparse.ArgumentParser:
         metavar="KEY=A,B",
         help="values to try, also of participation, model or split; repeatable",
     )
-    add("--choose-by", default="personal_accuracy", help="(default), or global_accuracy; on V")
+    add(
+        "--choose-by",
+        help="personal_accuracy, global_accuracy or merit, on validation rows "
+        "(default: merit for a method that pays rewards, and the first for any other)",
+    )
     _worker_options(add)
     _training_options(add)
     _output_options(add)
@@ -104,7 +108,7 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--predict", type=Path, metavar="FILE", help="print a label for each row of a table or .npz"
     )
-    add("--client", metavar="N|NAME|global", help="who predicts (default: 0)")
+    add("--client", metavar="NAME|N|global", help="who predicts (default: the first client)")
     _output_options(add)
 
     add = command(commands.theory, "check both papers' theorems numerically")

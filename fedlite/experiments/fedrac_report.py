@@ -13,7 +13,7 @@ from fedlite.experiments.protocol import Runs
 from fedlite.experiments.tables import NOT_RUN, PUBLISHED, Score, Table, cell, mean, values
 from fedlite.runs.display.canvas import BLUE, GRAY, Figure, canvas, literal
 from fedlite.runs.display.text import number
-from fedlite.runs.fairness import is_noise
+from fedlite.runs.fairness import rests_on_noise
 
 Columns = Mapping[str, Runs]  # by the scene's heading
 
@@ -22,6 +22,10 @@ class Measure(NamedTuple):
     heading: str
     spec: str
     score: Score
+
+
+def _fairness(run: Line) -> float | None:
+    return None if rests_on_noise(run) else run["fairness"]
 
 
 def _excess(run: Line) -> float:
@@ -43,7 +47,7 @@ def global_accuracy(run: Line) -> float:
 
 
 MEASURES = {
-    "fairness": Measure("Fairness", ".1f", itemgetter("fairness")),
+    "fairness": Measure("Fairness", ".1f", _fairness),
     "max_accuracy": Measure("Maximum accuracy (%)", ".1f", lambda run: 100 * run["max_accuracy"]),
     "rate": Measure("Rate", ".2f", itemgetter("rate")),
     "spread": Measure("Spread of the rewards (points)", ".1f", lambda x: 100 * x["reward_spread"]),
@@ -71,7 +75,8 @@ def measure_table(data: str, columns: Columns, key: str) -> Table:
         theirs, fullest = published(data, key, heading), fullest_of(runs)
         own = {name: cell(lines, score, spec, theirs.get(name)) for name, lines in runs.items()}
         if key == "fairness":
-            own = {name: text + _flag(runs[name]) for name, text in own.items()}
+            for name in filter(lambda name: _is_noise(runs[name]), runs):
+                own[name] = "noise" + (f" [{theirs[name]}]" if name in theirs else "")
             own["c on V, as a reward"] = cell(fullest, _paying_c)
         if key == "max_accuracy":
             own["Standalone"] = cell(fullest, standalone, published=theirs["Standalone"])
@@ -89,7 +94,10 @@ def fullest_of(runs: Runs) -> list[Line]:
 def triple(lines: Sequence[Line], theirs: Sequence[float | None] = ()) -> str:
     """The means of fairness / maximum accuracy / rate, in one cell."""
     means = [number(mean(lines, MEASURES[key].score), MEASURES[key].spec) for key in PAPERS]
-    text, n = " / ".join(means) + _flag(lines), len(values(lines, itemgetter("rate")))
+    if _is_noise(lines):
+        means[0] = "noise"
+    text = " / ".join(means)
+    n = len(values(lines, itemgetter("rate")))
     text += f" ({n} of {len(lines)})" * (0 < n < len(lines))
     beside = f" [{' / '.join(map(str, theirs))}]" if any(theirs) else ""
     return (text if any(lines) else NOT_RUN) + beside
@@ -117,9 +125,9 @@ def best_round_table(columns: Columns) -> Table:
     return Table("At the round best on V: fairness / accuracy / rate", cells)
 
 
-def _flag(lines: Sequence[Line]) -> str:
-    """A fairness says next to nothing if, in any seed, all rewards lie within one point."""
-    return " (noise)" * any(map(is_noise, values(lines, itemgetter("reward_spread"))))
+def _is_noise(lines: Sequence[Line]) -> bool:
+    """Whether any seed's fairness rests on noise. A mean of the other seeds would flatter."""
+    return any(values(lines, rests_on_noise))
 
 
 def dots(data: str, columns: Columns) -> Figure:
@@ -132,7 +140,10 @@ def dots(data: str, columns: Columns) -> Figure:
         for ax, (heading, runs) in zip(row, columns.items()):
             theirs, places = published(data, key, heading), range(len(names))
             ax.plot([theirs.get(name, np.nan) for name in names], places, "D", color=GRAY)
-            ax.plot([mean(runs[name], score) for name in names], places, "o", color=BLUE)
+            ours = np.array([mean(runs[name], score) for name in names])
+            if key == "fairness":
+                ours[[_is_noise(runs[name]) for name in names]] = np.nan
+            ax.plot(ours, places, "o", color=BLUE)
             ax.set(xlabel=label, title=heading * (key == "fairness"), ylim=(len(names) - 0.5, -0.5))
             ax.set_yticks(places, names)
             ax.grid(axis="y", color="#eeeeee")

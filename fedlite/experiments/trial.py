@@ -109,7 +109,7 @@ def tuning_scores(federation: Federation, trial: Trial) -> Line:
     closing = Closing(sim, last)
     if c:
         (a,) = scoring.rewards(closing, "validation")
-        on_v = judge(c.validation, a, trial.method.band_alpha)
+        on_v = judge(c.validation, a, trial.method.band_alpha, len(federation.validation.y))
     else:
         on_v = {"personal_accuracy": scoring.scores(closing, "validation")[0]["personal_accuracy"]}
     return {"validation": as_json(on_v)}

@@ -7,7 +7,16 @@ import numpy as np
 
 from fedlite.metrics import upper_bounds
 from fedlite.plots.states import server_trace, when
-from fedlite.runs.display.canvas import BLUE, GRAY, GREEN, RED, Figure, canvas, whole_numbers
+from fedlite.runs.display.canvas import (
+    BLUE,
+    GRAY,
+    GREEN,
+    RED,
+    Figure,
+    canvas,
+    name_clients,
+    whole_numbers,
+)
 from fedlite.runs.state import State
 
 
@@ -18,13 +27,13 @@ def ladder(state: State, closing: bool = False) -> Figure:
     """
     trace = server_trace(state, closing, "ladder", "FedRAC")
     figure, ((left, right),) = canvas(1, 2, (9, 4.6), sharey=True, width_ratios=(3, 2))
-    draw_ladder(left, right, trace, state.algorithm.band_alpha)
+    draw_ladder(left, right, trace, state)
     figure.legend(loc="outside lower center", ncols=3, frameon=False)
     figure.suptitle(f"The ladder {when(state, closing)}")
     return figure
 
 
-def draw_ladder(left: Any, right: Any, trace: SimpleNamespace, alpha: float) -> None:
+def draw_ladder(left: Any, right: Any, trace: SimpleNamespace, state: State) -> None:
     left.use_sticky_edges = right.use_sticky_edges = False
     ids = np.argsort(trace.contributions, kind="stable")
     c, rungs, a = trace.contributions[ids], trace.rungs[ids], 100 * trace.accuracies
@@ -34,13 +43,12 @@ def draw_ladder(left: Any, right: Any, trace: SimpleNamespace, alpha: float) -> 
     whole_numbers(left.xaxis)
 
     x = np.arange(len(ids))
-    top = 100 * upper_bounds(c, np.full_like(c, trace.accuracies[-1]), alpha)
+    top = 100 * upper_bounds(c, np.full_like(c, trace.accuracies[-1]), state.algorithm.band_alpha)
     band = {"color": GREEN, "alpha": 0.25, "label": "fair band, from the contribution up"}
     right.bar(x, np.maximum(top - 100 * c, 0), bottom=100 * c, **band)
     right.hlines(100 * trace.targets[ids], x - 0.4, x + 0.4, color=RED, label="target")
     right.scatter(x, a[rungs], color=BLUE, label="the rung that it gets", zorder=3)
-    step = -(-len(ids) // 12)
-    right.set_xticks(x[::step], ids[::step])
+    name_clients(right, [state.client_labels[i] for i in ids])
     right.set(xlabel="client, by contribution")
     if len(ids) <= 20:
         dotted = {"color": BLUE, "linestyle": ":", "linewidth": 0.8}

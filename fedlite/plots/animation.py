@@ -9,7 +9,7 @@ from fedlite.checks import FedliteError
 from fedlite.plots.allocation import draw_ladder
 from fedlite.plots.nesting import draw_masks
 from fedlite.plots.personalization import ROWS, distances, draw_gates, personal_rounds
-from fedlite.plots.states import as_states, part_of, shown_layers
+from fedlite.plots.states import as_states, client_title, part_of, shown_layers
 from fedlite.runs.display.canvas import RED, Figure, literal
 from fedlite.runs.state import State
 
@@ -20,7 +20,7 @@ MAX_FRAMES = 300
 
 
 def animate(
-    states: Iterable[State], client: int = 0, layers: Sequence[int] | None = None
+    states: Iterable[State], client: int | str = 0, layers: Sequence[int] | None = None
 ) -> "Player":
     """A frame for each round. It shows in a notebook, and `.save("x.html")` makes an offline page.
 
@@ -43,6 +43,7 @@ def animate(
     if all(hasattr(state.trace, "submodels") for state in states):
         return _masks(states, layers)
     if any(hasattr(s.client_trace(i), "gate") for s in states for i in s.drawn[:1].tolist()):
+        client = states[0].client_index(client)
         return _gates(personal_rounds(states, client), client, layers)
     raise FedliteError(
         f"{states[-1]} has nothing to animate: that takes a method that sends submodels, such as "
@@ -68,7 +69,7 @@ def _masks(states: list[State], layers: Sequence[int] | None) -> "Player":
         for ax in masks[:, 0]:
             ax.set(ylabel="client")
         if has_ladder:
-            draw_ladder(ladder[0], ladder[1], trace, state.algorithm.band_alpha)
+            draw_ladder(ladder[0], ladder[1], trace, state)
             ladder[0].set(ylim=(0, 102))
             ladder[1].set(ylim=(0, 102))
             _mark_targets_above(ladder[1], trace)
@@ -104,7 +105,9 @@ def _gates(states: list[State], client: int, layers: Sequence[int] | None) -> "P
             bottom.set(xlabel="channel" if state.network.n_conv else "neuron")
         for ax, label in zip(axes[:, 0], ROWS):
             ax.set(ylabel=label)
-        _title(figure, state, f"the gates of client {client}" + part_of(layers, depth))
+        _title(
+            figure, state, f"the gates of {client_title(state, client)}" + part_of(layers, depth)
+        )
 
     return Player(figure, draw, states)
 

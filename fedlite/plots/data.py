@@ -6,7 +6,7 @@ import numpy as np
 
 from fedlite.checks import check_instance
 from fedlite.data.federation import Federation
-from fedlite.runs.display.canvas import Figure, canvas, literal, whole_numbers
+from fedlite.runs.display.canvas import Figure, canvas, literal, name_clients, whole_numbers
 
 
 def split(federation: Federation) -> Figure:
@@ -31,9 +31,8 @@ def split(federation: Federation) -> Figure:
     ax.set(xlabel=label, ylabel="training rows", xlim=edges[[0, -1]])
     ax.set_title(literal(federation.name))
     whole_numbers(ax.xaxis, ax.yaxis)
-    if 0 < len(federation.client_names) <= 20:
-        slanted = {"rotation": 30, "ha": "right"} if federation.n_clients > 5 else {}
-        ax.set_xticks(edges[1:] - 0.5, map(literal, federation.client_names), **slanted)
+    if federation.client_names:
+        name_clients(ax, federation.client_names, most=20)
     if n_classes <= 15:
         title = "label" if federation.task == "regression" else "class"
         figure.legend(

@@ -9,7 +9,7 @@ import numpy as np
 from fedlite.backend import Array
 from fedlite.checks import Natural, check, check_index, check_instance
 from fedlite.nn import Submodel
-from fedlite.plots.states import as_states, part_of, server_trace, shown_layers, when
+from fedlite.plots.states import as_states, client_title, part_of, server_trace, shown_layers, when
 from fedlite.runs.display.canvas import (
     BLUE,
     EMPTY,
@@ -77,15 +77,15 @@ def draw_masks(
         first, order = "least used", trace.ranking[layer]
     else:
         first, order = "most held", np.argsort(-held.sum(axis=0), kind="stable")
-    _clients(ordered, ids, held[:, order])
-    _clients(in_place, ids, held)
+    _clients(ordered, state, ids, held[:, order])
+    _clients(in_place, state, ids, held)
     ordered.set(title=f"layer {layer}: {first} units first", xticks=[])
     return order, held
 
 
 def rolling(
     states: Iterable[State] | Mapping[str, Iterable[State]],
-    client: int | None = None,
+    client: int | str | None = None,
     layer: int | None = None,
 ) -> Figure:
     """The units that all clients hold, or one `client`, round after round.
@@ -104,16 +104,16 @@ def rolling(
     return _everyone(columns) if client is None else _one_client(columns, client)
 
 
-def _one_client(columns: list[tuple[str, list[State], int]], client: int) -> Figure:
+def _one_client(columns: list[tuple[str, list[State], int]], client: int | str) -> Figure:
     figure, (axes,) = canvas(1, len(columns), (4 + 2.5 * len(columns), 4.5))
     for ax, (name, run, layer) in zip(axes, columns):
-        run[0].client_state(client)  # refuses a client that does not exist
+        index = run[0].client_index(client)
         rounds = [_holders(state, nesting_trace(state), layer) for state in run]
-        rows = [held[ids == client].any(axis=0) for ids, held in rounds]
+        rows = [held[ids == index].any(axis=0) for ids, held in rounds]
         grid(ax, rows, [state.round for state in run])
         ax.set(title=literal(name), xlabel="unit")
     axes[0].set(ylabel="round")
-    figure.suptitle(f"The units that client {client} holds")
+    figure.suptitle(f"The units that {client_title(run[0], client)} holds")
     return figure
 
 
@@ -127,9 +127,10 @@ def _everyone(columns: list[tuple[str, list[State], int]]) -> Figure:
     for (*close_up, gap, middle, bottom), (name, run, layer) in zip(axes.T, columns):
         rounds = [_holders(state, nesting_trace(state), layer) for state in run]
         for ax, state, (ids, held) in zip(close_up, run[-shown:], rounds[-shown:]):
-            _clients(ax, ids, held, most)
+            _clients(ax, state, ids, held, most)
             if len(ids) > 5:
-                ax.set_yticks([0, len(ids) - 1], ids[[0, -1]])
+                ends = [literal(state.client_labels[i]) for i in ids[[0, -1]]]
+                ax.set_yticks([0, len(ids) - 1], ends)
             ax.tick_params(labelsize=7)
             ax.set_ylabel(f"round {state.round}\nby client", fontsize=9)
         close_up[0].set(title=literal(name))
@@ -169,9 +170,10 @@ def _shades(n: int) -> list[Any]:
     return [EMPTY, *colormaps["YlGnBu"](np.linspace(0.95, 0.2, n)[::-1])]
 
 
-def _clients(ax: Any, ids: Array, held: Array, most: int = 0) -> None:
+def _clients(ax: Any, state: State, ids: Array, held: Array, most: int = 0) -> None:
     """A row per client. Row k has the shade of k holders: if nested, its units have at least k."""
-    grid(ax, held * np.arange(1, len(ids) + 1)[:, None], ids.tolist(), _shades(most or len(ids)))
+    labels = [state.client_labels[i] for i in ids]
+    grid(ax, held * np.arange(1, len(ids) + 1)[:, None], labels, _shades(most or len(ids)))
 
 
 def _join(ax: Any, order: Array, holders: Array, n_clients: int) -> None:

@@ -11,7 +11,7 @@ from fedlite.backend import Array
 from fedlite.checks import FedliteError, check_instance
 from fedlite.data.dataset import as_features
 from fedlite.nn.saliency import map_extent
-from fedlite.plots.states import as_states, part_of, shown_layers
+from fedlite.plots.states import as_states, client_title, part_of, shown_layers
 from fedlite.runs.client_model import ClientModel
 from fedlite.runs.display.canvas import BLUE, ORANGE, Figure, canvas, grid, literal, whole_numbers
 from fedlite.runs.state import State
@@ -21,14 +21,16 @@ ROWS = "score Δ\n(global α − personal α)", "distance from the\nglobal weigh
 
 
 def gates(
-    state: State | Iterable[State], client: int, layers: Sequence[int] | None = None
+    state: State | Iterable[State], client: int | str, layers: Sequence[int] | None = None
 ) -> Figure:
     """For each gated layer: every channel's Δ, its gate, and how far it ends from the global one.
 
     Given several states, it draws the client's last personal round, and under it the gates of all.
     Of more than three layers it draws the first, middle and last, unless `layers` names others.
     """
-    taken = personal_rounds(as_states(state), client)
+    states = as_states(state)
+    client = states[0].client_index(client)
+    taken = personal_rounds(states, client)
     last, widths = taken[-1], [len(gate) for gate in taken[-1].client_trace(client).gate]
     layers = shown_layers(layers, len(widths))
     heights = (2.6, 1.5, 2.2)[: 3 if len(taken) > 1 else 2]
@@ -47,7 +49,7 @@ def gates(
     legend = axes[0, 0].get_legend_handles_labels()
     figure.legend(*legend, loc="outside lower center", ncols=3, frameon=False, columnspacing=1)
     some = part_of(layers, len(widths))
-    figure.suptitle(f"The gates of client {client} in round {last.round}{some}")
+    figure.suptitle(f"The gates of {client_title(last, client)} in round {last.round}{some}")
     return figure
 
 
@@ -82,7 +84,7 @@ def distances(state: State, client: int, layer: int) -> Array:
     return np.sqrt(np.bincount(owners, weights=gap**2)[1:])
 
 
-def attention(state: State, client: int) -> Figure:
+def attention(state: State, client: int | str) -> Figure:
     """How much each feature attends to the other model's: on average, and row by row."""
     w = _trace(state, client).attention
     figure, ((left, right),) = canvas(1, 2, (9, 3.6), width_ratios=(2, 3))
@@ -98,7 +100,7 @@ def attention(state: State, client: int) -> Figure:
     right.set(xlabel="weight w on the other model (½: the features agree)", ylabel="training rows")
     right.set(title="row by row")
     whole_numbers(right.yaxis)
-    figure.suptitle(f"The attention of client {client} in round {state.round}")
+    figure.suptitle(f"The attention of {client_title(state, client)} in round {state.round}")
     return figure
 
 
@@ -139,7 +141,7 @@ def _class_name(model: ClientModel, label: object) -> str:
     return literal(dict(zip(model.classes, model.class_names)).get(label, label))
 
 
-def _trace(state: State, client: int) -> SimpleNamespace:
+def _trace(state: State, client: int | str) -> SimpleNamespace:
     check_instance("state", state, State, "result.state(30) returns")
     trace = state.client_trace(client)
     if not hasattr(trace, "gate"):

@@ -6,7 +6,7 @@ import numpy as np
 
 from fedlite.checks import FedliteError, check_instance, unknown
 from fedlite.runs.display.canvas import Figure, canvas, literal, whole_numbers
-from fedlite.runs.display.panels import AXES, draw_curve, draw_rewards, score_name
+from fedlite.runs.display.panels import AXES, draw_curve, draw_rewards, run_name, score_name
 from fedlite.runs.result import Result
 
 
@@ -22,9 +22,8 @@ def curves(*results: Result, x: str = "round") -> Figure:
         raise FedliteError("accuracy and R² cannot share an axis: draw the two tasks apart")
     figure, ((left, right),) = canvas(1, 2, (10, 4), sharex=True, sharey=True)
     for i, result in enumerate(results):
-        draw_curve(
-            left, result.summary(), "personal", x, color=f"C{i}", label=literal(result.method)
-        )
+        label = literal(run_name(result.summary()))
+        draw_curve(left, result.summary(), "personal", x, color=f"C{i}", label=label)
         thick = 1.5 + 4 * (1 - (i + 1) / len(results))  # several methods share one global model
         draw_curve(right, result.summary(), "global", x, color=f"C{i}", linewidth=thick)
     left.set(title="Each client's model on its own rows", ylabel=score_name(results[0].summary()))
@@ -38,13 +37,13 @@ def losses(*results: Result) -> Figure:
     _check(results)
     figure, ((ax,),) = canvas()
     for i, result in enumerate(results):
-        if result.global_loss is None:
+        if result.global_loss is None and not result.ruined:
             raise FedliteError(f"this {result.method} result has no loss of a global model to draw")
         rounds = result.history["round"]
         test, train = (
             np.array(result.history[key], float) for key in ("global_loss", "train_loss")
         )
-        ax.plot(rounds, test, ".-", color=f"C{i}", label=literal(result.method))
+        ax.plot(rounds, test, ".-", color=f"C{i}", label=literal(run_name(result.summary())))
         ax.plot(rounds, train, "--", color=f"C{i}")
     ax.set(title="On test rows (solid) and training rows (dashed)", xlabel="round", ylabel="loss")
     ax.legend(frameon=False)
@@ -64,8 +63,8 @@ def rewards(*results: Result) -> Figure:
         ax.label_outer()
     for ax in axes.flat[len(results) :]:
         ax.remove()
-    legend = axes[0, 0].get_legend_handles_labels()
-    if len({result.alpha for result in results}) > 1:
+    legend = max((ax.get_legend_handles_labels() for ax in figure.axes), key=lambda x: x[1])
+    if legend[1] and len({result.alpha for result in results}) > 1:
         legend[1][0] = "fair band (each method's own α)"
     figure.legend(*legend, loc="outside lower center", ncols=4, frameon=False)
     return figure

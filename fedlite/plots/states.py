@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from fedlite.checks import FedliteError, check_index, check_instance
+from fedlite.runs.display.canvas import literal
 from fedlite.runs.state import State
 
 COLUMNS = 3  # layers that stand side by side, unless they are named
@@ -44,6 +45,11 @@ def shown_layers(layers: Sequence[int] | None, n: int) -> list[int]:
 def part_of(layers: Sequence[int], n: int) -> str:
     """For a title, if some layers are left out."""
     return f" ({len(layers)} of {n} layers)" if len(layers) < n else ""
+
+
+def client_title(state: State, client: int | str) -> str:
+    """For a title: the client by its name, if it has one."""
+    return literal(f"client {state.client_labels[state.client_index(client)]}")
 
 
 def when(state: State, closing: bool) -> str:

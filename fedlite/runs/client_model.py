@@ -46,7 +46,7 @@ class ClientModel:
 
     def predict(self, X: Any) -> Array:
         """Each row's label. X is an array or an .npz file, or a table like the training data."""
-        outputs = self._holding.outputs(self._algorithm, self._scaled(X))
+        outputs = self._outputs(self._scaled(X))
         if len(self.classes):
             return self.classes[outputs.argmax(axis=-1)]
         center, spread = self._meaning.target_scaler
@@ -55,8 +55,7 @@ class ClientModel:
     def predict_proba(self, X: Any) -> Array:
         """Each row's probability of each of `classes`."""
         self._need_classes("predict_proba")
-        outputs = self._holding.outputs(self._algorithm, self._scaled(X))
-        return self._algorithm._probabilities(outputs.astype(float))
+        return self._algorithm._probabilities(self._outputs(self._scaled(X)).astype(float))
 
     def grad_cam(self, X: ArrayLike, y: ArrayLike | None = None, layer: int = -1) -> Array:
         """Where in each image the evidence for the label y lies (by default, the prediction).
@@ -69,10 +68,26 @@ class ClientModel:
         if not n_conv:
             raise FedliteError("Grad-CAM needs convolutions: train an fl.CNN()")
         check_index("layer", layer, first=-n_conv, last=n_conv - 1)
-        y = class_numbers("y", self.predict(X) if y is None else y, len(images), self.classes)
+        predicted = self.predict(X)  # a ruined model refuses here
+        y = class_numbers("y", predicted if y is None else y, len(images), self.classes)
         parts = self.network.chunks(len(y), images)
         maps = [grad_cam(self.network, self.w, images[p], y[p], layer % n_conv) for p in parts]
         return np.concatenate(maps)
+
+    def _outputs(self, scaled: Array) -> Array:
+        if not np.isfinite(self.w).all():
+            raise FedliteError(
+                "this model is ruined and cannot predict: its weights are not finite"
+            )
+        with np.errstate(all="ignore"):
+            outputs = self._holding.outputs(self._algorithm, scaled)
+        is_finite = np.isfinite(outputs).all(axis=-1)
+        if not is_finite.all():
+            raise FedliteError(
+                f"the outputs for row {is_finite.argmin()} are not finite: the model is ruined, "
+                "or the row's values are far larger than those that it was trained on"
+            )
+        return outputs
 
     def _need_classes(self, what: str) -> None:
         if not len(self.classes):

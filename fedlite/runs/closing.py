@@ -26,9 +26,15 @@ class Holding(NamedTuple):
     is_global: bool = False  # whether it is the global model or a submodel of it, untouched
 
     def outputs(self, algorithm: Algorithm, X: Array) -> Array:
-        """How this model scores scaled rows."""
+        """The model's outputs for scaled rows. All are NaN if a weight is not finite."""
         score = partial(algorithm.class_scores, self.network, self.held)
-        return np.concatenate([score(X[rows]) for rows in self.network.chunks(len(X), X)])
+        outputs = np.concatenate([score(X[rows]) for rows in self.network.chunks(len(X), X)])
+        return nan_if_ruined(outputs, self.held.w)
+
+
+def nan_if_ruined(outputs: Array, w: Array) -> Array:
+    """The outputs, or NaN if a weight is not finite. A ReLU can hide a weight of −∞."""
+    return np.where(np.isfinite(w).all(), outputs, np.nan)
 
 
 class Closing:

@@ -29,7 +29,7 @@ from fedlite.runs.study import Study
 from fedlite.runs.workers import Failure, call_all
 from fedlite.threads import cores
 
-Score = Literal["personal_accuracy", "global_accuracy", "personal_r2", "r2"]
+Score = Literal["personal_accuracy", "global_accuracy", "personal_r2", "r2", "merit"]
 FOR_QUANTITIES = {"personal_accuracy": "personal_r2", "global_accuracy": "r2"}
 Play = Callable[[Any, Mapping[Any, Job], str], dict[Any, Any]]
 
@@ -41,7 +41,7 @@ def compare(
     *,
     seeds: int | Iterable[int] = 3,
     sweep: Sweep | None = None,
-    choose_by: Score = "personal_accuracy",
+    choose_by: Score | None = None,
     jobs: int = 1,
     scheduler: str | None = None,
     out: str | os.PathLike[str] | None = None,
@@ -53,6 +53,7 @@ def compare(
     With one seed, all methods have the same split, first weights and drawn clients. `federation`
     is one split for all seeds, or a function that makes one from a seed. `sweep` gives values to
     try, for each method that has the setting; the best mean `choose_by` on validation rows wins.
+    By default that is "merit" for a method that pays rewards, and "personal_accuracy" otherwise.
     It may also vary "participation", "model" and "split", each of whose values is reported apart.
     In place of a method, (method, part, ...) gives it parts beside those that all have.
     `jobs` is a number of local processes, and `scheduler` the address of a Dask cluster.
@@ -64,7 +65,7 @@ def compare(
     {'Local': {'lr': 0.1}, 'FedAvg': {'lr': 0.1}}
     """
     check("jobs", jobs, Count)
-    check("choose_by", choose_by, Score)
+    check("choose_by", choose_by, Score | None)
     check("eval_every", eval_every, Natural | None)
     if "seed" in options:
         raise FedliteError("compare takes seeds=, a number of seeds or a list of them, not seed=")
@@ -75,7 +76,10 @@ def compare(
     todo = plan(methods, model, seeds, sweep or {}, shared, eval_every)
     root = None if out is None else as_path("out", out)
     dealt = {key: deal(federation, *key) for key in dict.fromkeys(map(_dealing, todo))}
-    score = _score(choose_by, todo, task=next(iter(dealt.values())).task)
+    task = next(iter(dealt.values())).task
+    todo = [job._replace(algorithm=job.algorithm.with_defaults(task)) for job in todo]
+    paying = {job.name for job in todo if job.algorithm.needs_contributions}
+    criteria = {job.name: _criterion(choose_by, job, job.name in paying, task) for job in todo}
 
     for job in {job.name: job for job in todo if job.options.parts}.values():
         fit_parts(job.algorithm, dealt[_dealing(job)], job.options)  # refuse before any run
@@ -91,29 +95,33 @@ def compare(
         found = _finished(root, todo, dealt) if root else {}
         left = _with_contributions(todo, found, play)
         found |= play(partial(_run, root), left, "Runs")
-        runs = [_record(job, found[k], saved=bool(root)) for k, job in enumerate(todo)]
+        runs = [
+            _record(job, found[k], criteria[job.name], bool(root)) for k, job in enumerate(todo)
+        ]
         if root:
-            files.write_json(root / "comparison.json", {"choose_by": score, "runs": runs})
-    return Study(runs, score, root)
+            files.write_json(root / "comparison.json", {"runs": runs})
+    return Study(runs, root)
 
 
 def _dealing(job: Job) -> tuple[Any, ...]:
     return job.options.seed, job.split
 
 
-def _score(choose_by: str, todo: list[Job], task: str) -> str:
-    """What settings are chosen by. For a quantity, R² stands in for accuracy."""
-    for job in todo:
-        chooses = len(job.swept) > len(job.conditions)
-        if (
-            chooses
-            and choose_by in ("global_accuracy", "r2")
-            and not job.algorithm.has_global_model
-        ):
+def _criterion(choose_by: str | None, job: Job, pays: bool, task: str) -> str:
+    """The score that a method's settings are chosen by. In regression, R² stands for accuracy."""
+    score = choose_by or ("merit" if pays else "personal_accuracy")
+    if task == "regression":
+        score = FOR_QUANTITIES.get(score, score)
+    elif score in FOR_QUANTITIES.values():
+        raise FedliteError(f"choose_by={score!r} is for regression")
+    if len(job.swept) > len(job.conditions):
+        if score in ("global_accuracy", "r2") and not job.algorithm.has_global_model:
             raise FedliteError(f"{job.name} has no global model to choose its settings by")
-    if task == "classification" and choose_by not in FOR_QUANTITIES:
-        raise FedliteError(f"choose_by={choose_by!r} is for regression")
-    return FOR_QUANTITIES.get(choose_by, choose_by) if task == "regression" else choose_by
+        if score == "merit" and not (
+            pays or job.options.fairness or job.options.contributions is not None
+        ):
+            raise FedliteError(f"{job.name} has no rewards, and so no merit: add fairness=True")
+    return score
 
 
 def _finished(root: Path, todo: list[Job], dealt: dict[Any, Federation]) -> dict[int, Any]:
@@ -158,7 +166,9 @@ def _training_alone(job: Job) -> tuple[Any, ...] | None:
         return None
     training = [getattr(job.algorithm, field.name) for field in fields(Training)]
     poisons = [
-        (repr(part), job.options.held_out) for part in job.options.parts if part.has("labels")
+        (type(part), repr(part), job.options.held_out)
+        for part in job.options.parts
+        if part.has("labels")
     ]
     return *_dealing(job), id(job.model), job.rounds, *training, *poisons
 
@@ -172,12 +182,13 @@ def _run(root: Path | None, federation: Federation, job: Job) -> dict[str, Any]:
     return run(job.algorithm, job.model, federation, **where, **settings_of(job.options)).summary()
 
 
-def _record(job: Job, found: Any, saved: bool) -> dict[str, Any]:
+def _record(job: Job, found: Any, choose_by: str, saved: bool) -> dict[str, Any]:
     failed = isinstance(found, Failure)
     return {
         "method": job.name,
         "swept": job.swept,
         "conditions": job.conditions,
+        "choose_by": choose_by,
         "seed": job.options.seed,
         "folder": job.folder if saved else None,
         "error": found.reason if failed else None,

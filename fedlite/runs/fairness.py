@@ -1,5 +1,6 @@
 """The scores of a run's rewards, and the round at which they were best on V."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -18,34 +19,55 @@ def reward_scores(record: Record) -> tuple[Scores, Scores]:
     if not record.contributions:
         return {}, {}
     c, alpha = record.contributions, record.sim.algorithm.band_alpha
+    federation = record.sim.federation
     a, a_on_v = rewards(record.closing, "test", "validation")
-    return judge(c.test, a, alpha), judge(c.validation, a_on_v, alpha)
+    return (
+        judge(c.test, a, alpha, len(federation.test.y)),
+        judge(c.validation, a_on_v, alpha, len(federation.validation.y)),
+    )
 
 
-def is_noise(reward_spread: float) -> bool:
-    """Whether all rewards lie within one point, so that their correlation says next to nothing."""
-    return bool(reward_spread < 0.01 - 1e-9)
-
-
-def merit(scores: Scores) -> float:
-    """One number to choose by: a point of accuracy counts as 0.1 of rate, or as 10 of fairness."""
-    fairness = 0 if is_noise(scores["reward_spread"]) else np.nan_to_num(scores["fairness"] or 0)
-    return float(100 * scores["max_accuracy"] + 10 * scores["rate"] + fairness / 10)
-
-
-def best_round(history: dict[str, list[Any]]) -> Scores:
-    """Of the rounds that were scored, the last with the highest merit on V, and its test scores."""
-    _, k = max((x, k) for k, x in enumerate(history["validation_merit"]) if x is not None)
-    return {name: history[name][k] for name in ("round", *REWARD_CURVES)}
-
-
-def judge(c: Array, a: Array, alpha: float) -> Scores:
-    """The rewards a, against the contributions c."""
-    return {
-        "contributions": c,
-        "rewards": a,
-        "fairness": metrics.fairness(c, a),
+def judge(c: Array, a: Array, alpha: float, n_rows: int) -> Scores:
+    """The rewards a against the contributions c, both measured on `n_rows` rows."""
+    given = {"contributions": c, "rewards": a}
+    if np.isnan(a).any():  # a ruined model has no accuracy to compare
+        return given | dict.fromkeys(REWARD_CURVES)
+    noise = is_noise(np.ptp(a), n_rows)
+    return given | {
+        "fairness": None if noise else metrics.fairness(c, a),
+        "fairness_is_noise": noise,
         "rate": metrics.rate(c, a, alpha),
         "max_accuracy": a.max(),
         "reward_spread": np.ptp(a),
     }
+
+
+def is_noise(reward_spread: float, n_rows: float = math.inf) -> bool:
+    """Whether all rewards lie within one point or five rows, so that their order is chance.
+
+    A lead of five rows is never significant: a sign test gives it p = 0.0625 at best.
+    """
+    return bool(reward_spread < max(0.01, 6 / n_rows) - 1e-9)
+
+
+def rests_on_noise(scores: Scores) -> bool:
+    """The same for a run's scores. Those saved by an earlier release may lack the flag."""
+    spread = scores.get("reward_spread")
+    return bool(scores.get("fairness_is_noise")) or (spread is not None and is_noise(spread))
+
+
+def merit(scores: Scores) -> float:
+    """One number to choose by: a point of accuracy counts as 0.1 of rate, or as 10 of fairness."""
+    if scores.get("rate") is None:  # ruined, or without rewards
+        return -math.inf
+    fairness = 0 if rests_on_noise(scores) else np.nan_to_num(scores["fairness"] or 0)
+    return float(100 * scores["max_accuracy"] + 10 * scores["rate"] + fairness / 10)
+
+
+def best_round(history: dict[str, list[Any]]) -> Scores | None:
+    """Of the rounds that were scored, the last with the highest merit on V, and its test scores."""
+    merits = [(x, k) for k, x in enumerate(history["validation_merit"]) if x is not None]
+    if not merits:
+        return None
+    _, k = max(merits)
+    return {name: history[name][k] for name in ("round", *REWARD_CURVES)}

@@ -68,7 +68,7 @@ def _extended(record: Record, played: Round) -> Record:
     seen[played.server.drawn] = True
     if record.contributions:
         with record.sim.working():
-            best = np.fmax(best, accuracies_sent(played.server, played.sent))
+            best = np.fmax(best, accuracies_sent(record.sim, played.server, played.sent))
         if played.server.round % 10 == 0 and sends_updates(played.sent):
             best = np.fmax(best, rewards(Closing(record.sim, played), "validation")[0])
     return replace(

@@ -9,6 +9,7 @@ import numpy as np
 
 from fedlite.backend import Array
 from fedlite.checks import FedliteError, as_path, check, check_index
+from fedlite.data.clients import client_index
 from fedlite.runs.client_model import ClientModel
 from fedlite.runs.display.canvas import Figure
 from fedlite.runs.display.panels import overview
@@ -24,6 +25,7 @@ PER_CLIENT = {  # each with its heading in a table
     "rewards": "reward",
     "best_held": "best_held",
     "client_rmse": "personal_rmse",
+    "client_baselines": "baseline",
 }
 
 
@@ -40,6 +42,7 @@ class Result:
     personal_accuracy_unweighted: float | None
     client_accuracies: Array
     client_sizes: Array
+    ruined: list[str] | None  # which models are not finite: global, personal or reward
     global_loss: float | None
     balanced_accuracy: float | None
     auc: float | None
@@ -53,7 +56,7 @@ class Result:
     alpha: float  # of the fairness band
     max_accuracy: float | None
     reward_spread: float | None  # the largest reward minus the smallest
-    fairness_is_noise: bool | None  # whether that is under one point
+    fairness_is_noise: bool | None  # if so, `fairness` is None
     best_round: dict[str, Any] | None  # of those scored, the best on V, with its test scores
     worse_off: list[int] | None
     bytes_down: int
@@ -91,14 +94,15 @@ class Result:
             raise FedliteError("looking inside a round takes the data: call fl.run as for this run")
         return self._states(round)
 
-    def client_model(self, client: int) -> ClientModel:
-        """The model that a client ends with."""
-        check_index("client", client, last=len(self.client_sizes) - 1)
-        return self._model(client)
+    def client_model(self, client: int | str) -> ClientModel:
+        """The model that a client ends with, given its index or, as text, its name."""
+        names = self._summary["client_names"]
+        return self._model(client_index(client, names, len(self.client_sizes)))
 
     def global_model(self) -> ClientModel:
         """The server's model after the last round."""
-        if self.global_accuracy is None and self.rmse is None:
+        is_scored = self.global_accuracy is not None or self.rmse is not None
+        if not is_scored and "global" not in (self.ruined or []):
             raise FedliteError(f"{self.method} has no global model: use client_model(i)")
         return self._model(None)
 

@@ -9,7 +9,7 @@ from fedlite.checks import check
 from fedlite.engine import Algorithm
 from fedlite.nn import Submodel
 from fedlite.nn.ladder import accuracies
-from fedlite.runs.closing import Closing, Holding
+from fedlite.runs.closing import Closing, Holding, nan_if_ruined
 from fedlite.threads import in_threads
 
 Where = Literal["test", "validation"]
@@ -28,7 +28,9 @@ class Tally:
         self.marks = np.zeros_like(self.X, float, shape=len(self.own))  # by client
         self.outputs = self.marks[:0]  # of the global model
         if sim.algorithm.has_global_model:
-            self.outputs = sim.network.outputs(closing.server.w, self.X)
+            self.outputs = nan_if_ruined(
+                sim.network.outputs(closing.server.w, self.X), closing.server.w
+            )
             self.shared = marks(self.outputs, self.y)
 
     def add(self, holding: Holding) -> None:
@@ -42,44 +44,75 @@ class Tally:
 
     def total(self, fetched: Array, groups: dict[str, Array]) -> dict[str, Any]:
         """The scores, with the personal one also for each named group of clients."""
-        federation, rows = self.sim.federation, np.array([len(own) for own in self.own])
-        by_client = fetched[: len(rows)] / np.where(rows > 0, rows, np.nan)
-        outputs = fetched[len(rows) :].reshape(-1, self.sim.network.n_outputs)
-        found: dict[str, Any] = {"outputs": outputs, "global_loss": np.nan}
+        federation, pool = self.sim.federation, self.sim.pool
+        n_rows = np.array([len(own) for own in self.own])
+        by_client = fetched[: len(n_rows)] / np.where(n_rows > 0, n_rows, np.nan)
+        outputs = fetched[len(n_rows) :].reshape(-1, self.sim.network.n_outputs)
+        found: dict[str, Any] = {"outputs": outputs, "global_loss": np.nan, "ruined": []}
         shared = np.nan
-        if len(outputs):
+        if not np.isfinite(outputs).all():
+            found["ruined"].append("global")
+        elif len(outputs):
             shared = marks(outputs, self.labels).mean()
             found["global_loss"] = self.sim.network.criterion.forward(outputs, self.labels).mean()
+        if np.isnan(by_client[n_rows > 0]).any():
+            found["ruined"].append("personal")
 
-        def mean(clients: Array, weights: Array = federation.sizes) -> float:
-            clients = clients[rows[clients] > 0]
-            return (
-                np.average(by_client[clients], weights=weights[clients]) if len(clients) else np.nan
-            )
+        def mean(values: Array, clients: Array, weights: Array = federation.sizes) -> float:
+            scored = clients[n_rows[clients] > 0]
+            return np.average(values[scored], weights=weights[scored]) if len(scored) else np.nan
 
-        personal = mean(self.sim.pool)
+        personal = mean(by_client, pool)
+        by_group = {name: mean(by_client, clients) for name, clients in groups.items()}
+        guessed = self._guessed()
         if federation.task == "classification":
             return found | {
                 "global_accuracy": float(shared),
                 "personal_accuracy": float(personal),
-                "personal_accuracy_unweighted": float(mean(self.sim.pool, np.ones(len(rows)))),
+                "personal_accuracy_unweighted": float(mean(by_client, pool, np.ones(len(n_rows)))),
+                "personal_baseline": mean(guessed, pool),
                 "client_accuracies": by_client,
-                **{f"{name}_accuracy": mean(clients) for name, clients in groups.items()},
+                "client_baselines": guessed,
+                **{f"{name}_accuracy": x for name, x in by_group.items()},
             }
-        unit, variance = float(federation.target_scaler.spread), self.labels.var() or np.nan
+        unit = float(federation.target_scaler.spread)
+        variance = self.labels.var() or np.nan
         return found | {
             "r2": float(1 - shared / variance),
             "rmse": float(unit * shared**0.5),
             "personal_r2": float(1 - personal / variance),
             "personal_rmse": float(unit * personal**0.5),
+            "personal_baseline": 1 - mean(guessed, pool) / variance,
             "client_rmse": unit * by_client**0.5,
-            **{f"{name}_rmse": unit * mean(clients) ** 0.5 for name, clients in groups.items()},
+            "client_baselines": unit * guessed**0.5,
+            **{f"{name}_rmse": unit * x**0.5 for name, x in by_group.items()},
         }
+
+    def _guessed(self) -> Array:
+        """Each client's mean mark if it always gave its training rows' commonest class, or mean."""
+        federation = self.sim.federation
+        trained_on = np.split(federation.numbers(federation.train.y), federation.starts[1:])
+        found = np.full(len(self.own), np.nan)
+        for i, rows in enumerate(self.own):
+            if not len(rows):
+                continue
+            if federation.task == "classification":
+                found[i] = np.mean(self.labels[rows] == np.bincount(trained_on[i]).argmax())
+            else:
+                found[i] = np.mean((self.labels[rows] - trained_on[i].mean()) ** 2)
+        return found
 
 
 def marks(outputs: Array, y: Array) -> Array:
-    """For each row, whether its class is right, or the squared error of its quantity."""
-    return (outputs[:, 0] - y) ** 2 if y.dtype.kind == "f" else outputs.argmax(axis=-1) == y
+    """For each row, 1 if its class is right and 0 if not, or the squared error of its target.
+
+    It is NaN where an output is not finite, and so is every score that such a row is part of.
+    """
+    if y.dtype.kind == "f":
+        found = (outputs[:, 0].astype(float) - y) ** 2
+    else:
+        found = (outputs.argmax(axis=-1) == y).astype(float)
+    return np.where(np.isfinite(outputs).all(axis=-1), found, np.nan)
 
 
 def scores(closing: Closing, *places: Where, **groups: Array) -> list[dict[str, Any]]:
@@ -115,15 +148,16 @@ def training_loss(closing: Closing) -> float:
 
 
 def rewards(closing: Closing, *places: Where) -> list[Array]:
-    """The accuracy of each client's reward on each of these sets of shared rows."""
+    """The accuracy of each client's reward on each of these sets of shared rows. NaN is ruin."""
     sim, algorithm, watch = closing.sim, closing.sim.algorithm, closing.watch()
     sets = [getattr(sim, on) for on in places]
-    counts = [np.zeros_like(y, shape=len(closing.sent)) for _, y in sets]
+    counts = [np.zeros_like(y, float, shape=len(closing.sent)) for _, y in sets]
     whole = Submodel(map(range, sim.network.widths))
     sharing: dict[Submodel, list[int]] = {}  # the clients that end with each part of the model
 
     def count(holding: Holding) -> None:
-        if holding.is_global and _scores_plainly(algorithm):
+        # Scoring nested submodels together is quick, but would not notice a ruined one.
+        if holding.is_global and _scores_plainly(algorithm) and not watch.lenient:
             sharing.setdefault(holding.held.submodel or whole, []).append(holding.client)
             return
         for own, (X, y) in zip(counts, sets):
@@ -131,7 +165,7 @@ def rewards(closing: Closing, *places: Where) -> list[Array]:
 
     with sim.working():
         list(closing.holdings(algorithm.reward, watch, then=count))
-        found = np.split(watch.check(counts).astype(float), len(sets))
+        found = np.split(watch.check(counts), len(sets))
         for own, (X, y) in zip(found, sets):
             own /= len(y)
             if parts := sorted(sharing, key=lambda part: min(sharing[part])):

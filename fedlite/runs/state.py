@@ -1,6 +1,7 @@
 """A run after one of its rounds, as users see it."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from fedlite.backend import Array, host_copy
 from fedlite.checks import FedliteError
+from fedlite.data.clients import client_index, client_labels
 from fedlite.data.federation import Federation
 from fedlite.engine import Algorithm
 from fedlite.engine.messages import Exchange, Message
@@ -48,6 +50,17 @@ class State:
         self.contributions = host_copy(self._server.contributions)  # on V, if they are measured
         self.bytes_down, self.bytes_up = record.bytes_down, record.bytes_up  # in all rounds so far
 
+    @cached_property
+    def client_labels(self) -> list[str]:
+        """The clients' names, or else their indices as text."""
+        federation = self._record.sim.federation
+        return client_labels(federation.client_names, federation.n_clients)
+
+    def client_index(self, client: int | str) -> int:
+        """The index of a client that is given by its index or, as text, by its name."""
+        federation = self._record.sim.federation
+        return client_index(client, federation.client_names, federation.n_clients)
+
     @property
     def w(self) -> Array:
         """The global model."""
@@ -63,17 +76,17 @@ class State:
         """The same for the closing call, which would hand out the final models."""
         return _on_host(vars(self._record.closing.server.trace))
 
-    def client_trace(self, client: int) -> SimpleNamespace:
+    def client_trace(self, client: int | str) -> SimpleNamespace:
         """What a client worked out in this round, such as PSE's gates."""
         exchange, k = self._find(client)
         return _on_host({name: _row(x, k) for name, x in vars(exchange.trace).items()})
 
-    def client_state(self, client: int) -> SimpleNamespace:
+    def client_state(self, client: int | str) -> SimpleNamespace:
         """What a client keeps between rounds."""
-        self._record.sim.federation.check_client(client)
-        return _on_host(self._record.last.memory.get(client, self._record.sim.first_state))
+        index = self.client_index(client)
+        return _on_host(self._record.last.memory.get(index, self._record.sim.first_state))
 
-    def messages(self, client: int) -> tuple[Message, Message]:
+    def messages(self, client: int | str) -> tuple[Message, Message]:
         """What a client was sent in this round, and what it sent back."""
         exchange, k = self._find(client)
         return exchange.down._row(k)._on_host(), exchange.up._row(k)._on_host()
@@ -84,17 +97,19 @@ class State:
         kind = Errors if "r2" in found else Scores
         return kind(*(found[name] for name in kind._fields))
 
-    def client_model(self, client: int) -> ClientModel:
+    def client_model(self, client: int | str) -> ClientModel:
         """The model that a client would end with."""
-        self._record.sim.federation.check_client(client)
-        return model_of(self._record.closing, client)
+        return model_of(self._record.closing, self.client_index(client))
 
-    def _find(self, client: int) -> tuple[Exchange, int]:
-        self._record.sim.federation.check_client(client)
+    def _find(self, client: int | str) -> tuple[Exchange, int]:
+        index = self.client_index(client)
         for exchange in self._record.last.exchanges:
-            if client in exchange.ids:
-                return exchange, exchange.ids.tolist().index(client)
-        raise FedliteError(f"client {client} is not among round {self.round}'s: {self.drawn}")
+            if index in exchange.ids:
+                return exchange, exchange.ids.tolist().index(index)
+        drawn = ", ".join(self.client_labels[i] for i in self.drawn)
+        raise FedliteError(
+            f"client {self.client_labels[index]} is not among round {self.round}'s: {drawn}"
+        )
 
     def __repr__(self) -> str:
         return f"State({self.algorithm.label}, round {self.round} of {self._record.sim.rounds})"

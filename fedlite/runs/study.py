@@ -9,13 +9,16 @@ from typing import Any
 from fedlite.checks import FedliteError, as_path, unknown
 from fedlite.runs.display.canvas import Figure
 from fedlite.runs.display.comparison import METRICS, draw_comparison, report_comparison
+from fedlite.runs.display.report import verdict
 from fedlite.runs.display.text import settings_text
+from fedlite.runs.fairness import merit, rests_on_noise
 from fedlite.runs.result import Result
 from fedlite.runs.saving import files
 from fedlite.runs.saving.finished import open_run
+from fedlite.runs.saving.identity import as_json
 from fedlite.runs.summary import completed
 
-Run = dict[str, Any]  # method, swept, conditions, seed, folder, and its error or its summary
+Run = dict[str, Any]  # method, swept, conditions, choose_by, seed, folder, error and summary
 
 
 class Study:
@@ -24,8 +27,9 @@ class Study:
     Under swept conditions a method has a name for each, such as "FedAvg [participation=0.5]".
     """
 
-    def __init__(self, runs: list[Run], choose_by: str, root: Path | None) -> None:
-        self._runs, self._choose_by, self._root = runs, choose_by, root
+    def __init__(self, runs: list[Run], root: Path | None) -> None:
+        self._runs = runs
+        self._root = root
         self.failures = [
             {key: run[key] for key in ("method", "swept", "seed", "error")}
             for run in runs
@@ -34,8 +38,7 @@ class Study:
         self._tries: dict[str, dict[str, list[Run]]] = {}  # by name, and by the swept values
         for run in runs:
             self._tries.setdefault(_name(run), {}).setdefault(repr(run["swept"]), []).append(run)
-        # Of the settings with the fewest failures, the best on validation rows.
-        self._best = {name: max(own.values(), key=self._merit) for name, own in self._tries.items()}
+        self._best = {name: max(own.values(), key=_rank) for name, own in self._tries.items()}
         self.chosen = {name: _settings(runs[0]) for name, runs in self._best.items()}
 
     def results(self, method: str) -> list[Result]:
@@ -49,7 +52,8 @@ class Study:
         """One of a method's scores on test rows, by seed, wherever it is defined."""
         if metric not in METRICS:
             raise unknown("metric", metric, METRICS)
-        return _by_seed(self._chosen_runs(method), metric)
+        found = _by_seed(self._chosen_runs(method), metric)
+        return {seed: score for seed, score in found.items() if score is not None}
 
     def summary(self) -> dict[str, Any]:
         """Strict JSON values. A spread is the sample standard deviation over seeds."""
@@ -58,14 +62,16 @@ class Study:
             first = _name(runs[0] | {"method": self._runs[0]["method"]})  # in the same conditions
             methods[name] = {"chosen": self.chosen[name], "baseline": first}
             methods[name]["seeds"] = [run["seed"] for run in _finished(runs)]
-            noisy = (run["summary"]["fairness_is_noise"] for run in _finished(runs))
-            methods[name]["fairness_is_noise"] = any(noisy)
+            summaries = [run["summary"] for run in _finished(runs)]
+            methods[name]["fairness_is_noise"] = any(map(rests_on_noise, summaries))
+            methods[name]["verdicts"] = list(filter(None, map(verdict, summaries)))
             for metric in METRICS:
-                own, base = self.scores(name, metric), self.scores(first, metric)
-                difference = _spread([own[seed] - base[seed] for seed in own if seed in base])
+                own, base = _by_seed(runs, metric), _by_seed(self._best[first], metric)
+                pairs = [(own[seed], base[seed]) for seed in own if seed in base]
+                difference = _spread([None if None in (x, y) else x - y for x, y in pairs])
                 methods[name][metric] = _spread(list(own.values())) | {"difference": difference}
         tried = [self._try(runs) for own in self._tries.values() for runs in own.values()]
-        about = {"baseline": next(iter(methods)), "choose_by": self._choose_by}
+        about = {"baseline": next(iter(methods)), "choose_by": " or ".join(self._criteria())}
         found = {"failures": self.failures, "methods": methods, "tried": tried, "runs": self._runs}
         return deepcopy(about | found)
 
@@ -92,22 +98,19 @@ class Study:
             raise unknown("method", method, self._best)
         return self._best[method]
 
-    def _merit(self, runs: list[Run]) -> tuple[int, float]:
-        return len(_finished(runs)), sum(self._validation(run) or 0 for run in runs)
-
-    def _validation(self, run: Run) -> float | None:
-        return run["summary"] and run["summary"]["validation"][self._choose_by]
+    def _criteria(self) -> list[str]:
+        return list(dict.fromkeys(run["choose_by"] for run in self._runs))
 
     def _is_chosen(self, run: Run) -> bool:
         return _settings(run) == self.chosen[_name(run)]
 
     def _try(self, runs: list[Run]) -> dict[str, Any]:
-        on_v = [score for run in runs if (score := self._validation(run)) is not None]
         return {
             "method": runs[0]["method"],
             "swept": runs[0]["swept"],
             "chosen": self._is_chosen(runs[0]),
-            "validation": _spread(on_v),
+            "choose_by": runs[0]["choose_by"],
+            "validation": _spread([_validation(run) for run in _finished(runs)]),
             **{metric: _spread(list(_by_seed(runs, metric).values())) for metric in METRICS},
         }
 
@@ -116,13 +119,17 @@ class Study:
         swept = {
             key: [run["swept"].get(key) for run in runs] for own in runs for key in own["swept"]
         }
-        scores = [(m, [(run["summary"] or {}).get(m) for run in runs]) for m in METRICS]
+        scores = [(m, [_score(run["summary"] or {}, m) for run in runs]) for m in METRICS]
+        on_v = {
+            f"validation_{score}": [_validation(run, score) for run in runs]
+            for score in self._criteria()
+        }
         return {
             "method": [run["method"] for run in runs],
             **swept,
             "seed": [run["seed"] for run in runs],
             "chosen": [int(self._is_chosen(run)) for run in runs],
-            f"validation_{self._choose_by}": [self._validation(run) for run in runs],
+            **on_v,
             **dict(scores[:5]),
             "error": [run["error"] for run in runs],  # here, so that no column ever moves
             **dict(scores[5:]),
@@ -143,7 +150,8 @@ def open_comparison(folder: str | os.PathLike[str]) -> Study:
         for run in saved["runs"]:
             run["summary"] = run["summary"] and completed(run["summary"])
             run.setdefault("conditions", [])
-        study = Study(saved["runs"], saved["choose_by"], path.parent)
+            run.setdefault("choose_by", saved.get("choose_by"))
+        study = Study(saved["runs"], path.parent)
         study.summary()  # so that damage shows here
         return study
 
@@ -160,10 +168,29 @@ def _finished(runs: list[Run]) -> list[Run]:
     return [run for run in runs if run["summary"]]
 
 
-def _by_seed(runs: list[Run], metric: str) -> dict[int, float]:
-    found = {run["seed"]: run["summary"][metric] for run in _finished(runs)}
-    return {seed: score for seed, score in found.items() if score is not None}
+def _score(scores: dict[str, Any], metric: str) -> Any:
+    if metric == "fairness" and rests_on_noise(scores):
+        return None
+    return as_json(merit(scores)) if metric == "merit" else scores.get(metric)
 
 
-def _spread(values: list[float]) -> dict[str, float | None]:
-    return {"mean": fmean(values) if values else None, "std": stdev(values) if values[1:] else None}
+def _validation(run: Run, metric: str | None = None) -> Any:
+    """A run's score on validation rows, by default the one that its settings are chosen by."""
+    return run["summary"] and _score(run["summary"]["validation"], metric or run["choose_by"])
+
+
+def _rank(runs: list[Run]) -> tuple[int, float]:
+    """Settings with the fewest failed or ruined runs win, and then the best on validation rows."""
+    scores = [score for score in map(_validation, runs) if score is not None]
+    return len(scores), sum(scores)
+
+
+def _by_seed(runs: list[Run], metric: str) -> dict[int, Any]:
+    return {run["seed"]: _score(run["summary"], metric) for run in _finished(runs)}
+
+
+def _spread(values: list[Any]) -> dict[str, float | None]:
+    """The mean and deviation, if every seed has the score: to leave some out would flatter."""
+    if not values or None in values:
+        return {"mean": None, "std": None}
+    return {"mean": fmean(values), "std": stdev(values) if values[1:] else None}

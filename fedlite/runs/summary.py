@@ -9,9 +9,10 @@ import numpy as np
 from fedlite.backend import Array
 from fedlite.checks import settings_of
 from fedlite.engine import Algorithm, Part
-from fedlite.nn.losses import one_hot, softmax
+from fedlite.metrics import auc, balanced_accuracy
+from fedlite.nn.losses import softmax
 from fedlite.runs.best_held import accuracies_sent, sends_updates
-from fedlite.runs.fairness import REWARD_CURVES, best_round, is_noise, merit, reward_scores
+from fedlite.runs.fairness import REWARD_CURVES, best_round, merit, reward_scores
 from fedlite.runs.record import Record
 from fedlite.runs.saving.identity import as_json
 from fedlite.runs.scoring import scores, training_loss
@@ -27,7 +28,7 @@ UNMEASURED: dict[str, Any] = dict.fromkeys(  # what a summary holds where it has
     + "drawn_accuracy never_drawn_accuracy held_out_accuracy".split()
     + "drawn_rmse never_drawn_rmse held_out_rmse".split()
     + "contributions rewards best_held fairness rate max_accuracy worse_off reward_spread".split()
-    + "fairness_is_noise best_round".split()
+    + "fairness_is_noise best_round ruined personal_baseline client_baselines".split()
 )
 
 
@@ -74,19 +75,24 @@ def summarise(record: Record, history: History) -> dict[str, Any]:
     on_v = {name: validation[name] for name in CURVES + ERRORS if name in validation} | paid_on_v
     if paid:
         with sim.working():
-            held = np.fmax(record.best_held, accuracies_sent(closing.server, closing.sent))
+            held = np.fmax(record.best_held, accuracies_sent(sim, closing.server, closing.sent))
         held = np.fmax(held, on_v["rewards"]) if sends_updates(closing.sent) else held
         test["best_held"] = None if np.isnan(held).all() else held
-        test["worse_off"] = np.flatnonzero(test["rewards"] < test["contributions"])
-        test["fairness_is_noise"] = is_noise(test["reward_spread"])
+        is_ruined = np.isnan(test["rewards"])
+        test["worse_off"] = np.flatnonzero(is_ruined | (test["rewards"] < test["contributions"]))
         test["best_round"] = best_round(history)
+        if is_ruined.any():
+            test["ruined"].append("reward")
     about = {
         "method": label(sim.algorithm, sim.parts),
         "settings": settings_of(sim.algorithm),
         "parts": [repr(part) for part in sim.parts],
         "model": repr(sim.model),
         "data": sim.federation.name,
+        "split": sim.federation.split or None,
+        "account": sim.federation.account or None,
         "task": sim.federation.task,
+        "attacked": sim.is_attacked,
         "rounds": sim.rounds,
         "seed": sim.options.seed,
         "participation": sim.participation,
@@ -106,20 +112,37 @@ def summarise(record: Record, history: History) -> dict[str, Any]:
 
 
 def completed(summary: dict[str, Any]) -> dict[str, Any]:
-    """A saved summary, with None for the scores that its release did not know."""
-    later = UNMEASURED | {"task": "classification", "parts": []}
-    return summary | {name: x for name, x in later.items() if name not in summary}
+    """A saved summary, with None for what its release did not know."""
+    later = UNMEASURED | dict.fromkeys(["split", "account", "attacked"])
+    later |= {"task": "classification", "parts": []}
+    found = summary | {name: x for name, x in later.items() if name not in summary}
+    # A summary has the majority's share and no balanced accuracy only if outputs were not finite.
+    was_scored = None not in (found["global_accuracy"], found["majority_share"])
+    return _as_ruined(found) if was_scored and found["balanced_accuracy"] is None else found
+
+
+def _as_ruined(summary: dict[str, Any]) -> dict[str, Any]:
+    """Version 0.1 gave accuracies to a model that was not finite, but no loss."""
+    lost = [name for name in summary if "accuracy" in name] + REWARD_CURVES
+    history = dict(summary["history"])
+    for name in history.keys() & lost:
+        points = zip(history[name], history["global_loss"])
+        history[name] = [None if loss is None else x for x, loss in points]
+    nobody = [None] * len(summary["client_sizes"])
+    return summary | {
+        **dict.fromkeys(lost),
+        "client_accuracies": nobody,
+        "rewards": summary["rewards"] and nobody,
+        "history": history,
+        "validation": summary["validation"] | dict.fromkeys(summary["validation"].keys() & lost),
+        "ruined": ["global", "personal"],
+    }
 
 
 def _by_class(logits: Array, y: Array) -> dict[str, float]:
-    """What plain accuracy hides. The two means are over the classes that have test rows."""
-    counts = np.bincount(y)
-    found, present = {"majority_share": counts.max() / len(y)}, np.flatnonzero(counts)
+    """What plain accuracy hides."""
+    found = {"majority_share": np.bincount(y).max() / len(y)}
     if len(logits) and np.isfinite(logits).all():
-        from sklearn.metrics import recall_score, roc_auc_score  # slow to import
-
-        guesses, truth = logits.argmax(axis=1), one_hot(y, logits.shape[1])
-        found["balanced_accuracy"] = recall_score(y, guesses, labels=present, average="macro")
-        if len(present) > 1:
-            found["auc"] = roc_auc_score(truth[:, present], softmax(logits)[:, present])
+        found["balanced_accuracy"] = balanced_accuracy(y, logits.argmax(axis=1))
+        found["auc"] = auc(y, softmax(logits))
     return found

@@ -162,4 +162,4 @@ def test_cells_say_what_they_rest_on():
     cells = [cell(own, lambda line: line["x"], published=2.5) for own in (lines, lines[3:], [{}])]
     assert cells == ["2.0 +- 1.4 (2 of 5) [2.5]", "- [2.5]", "not run [2.5]"]
     paid = {"fairness": 80, "max_accuracy": 0.5, "rate": 0.1, "reward_spread": 0.009}
-    assert fedrac_report.triple([paid, {}]) == "80.0 / 50.0 / 0.10 (noise) (1 of 2)"
+    assert fedrac_report.triple([paid, {}]) == "noise / 50.0 / 0.10 (1 of 2)"

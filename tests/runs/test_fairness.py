@@ -1,12 +1,13 @@
 """The spread of the rewards, its flag, and the round that is best on V."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
 
 import fedlite as fl
-from fedlite.runs.fairness import REWARD_CURVES, merit
+from fedlite.runs.display.report import report
+from fedlite.runs.fairness import REWARD_CURVES, judge, merit
 
 METHOD, MODEL = fl.FedRAC(reputation="calibrated", lr=0.4), fl.MLP((12,))
 C = [0.3, 0.4, 0.5, 0.6, 0.7]
@@ -32,7 +33,7 @@ def test_a_fairness_that_rests_on_under_a_point_is_flagged(ragged):
     alike, apart = (study.results(name)[0] for name in methods)
     assert (alike.fairness_is_noise, apart.fairness_is_noise) == (True, False)
     assert apart.reward_spread == np.ptp(apart.rewards)
-    assert "within a point: alike\n" in repr(study)
+    assert "noise alone: alike\n" in repr(study)
     assert fl.run(fl.FedAvg(), MODEL, ragged, rounds=6).best_round is None
 
 
@@ -40,3 +41,56 @@ def test_noise_earns_no_merit():
     scores = {"max_accuracy": 0.5, "rate": 0.3, "fairness": 90}
     merits = [merit(scores | {"reward_spread": spread}) for spread in (0.009, 0.41 - 0.40)]
     assert merits == pytest.approx([53, 62])
+
+
+@pytest.mark.parametrize(
+    "lead, n_rows, is_noise",
+    [(5, 100, True), (6, 100, False), (99, 10_000, True), (100, 10_000, False)],
+)
+def test_rewards_within_a_point_or_five_rows_have_no_fairness(lead, n_rows, is_noise):
+    found = judge(np.array([0.2, 0.3]), np.array([0.5, 0.5 + lead / n_rows]), 0.5, n_rows)
+    assert found["fairness_is_noise"] is is_noise
+    assert found["fairness"] == (None if is_noise else pytest.approx(100))
+
+
+def test_a_saved_fairness_that_is_noise_is_not_printed(ragged):
+    summary = fl.run(METHOD, MODEL, ragged, rounds=2, contributions=C).summary()
+    noise = {"fairness": 12.345, "reward_spread": 0.004}
+    summary |= noise | {"rewards": [0.5, 0.5, 0.5, 0.5, 0.504], "fairness_is_noise": None}
+    summary["best_round"] |= noise
+    assert "fairness           undefined: the rewards differ by noise" in report(summary)
+    assert "fairness noise, rate" in report(summary)
+    assert "fairness noise, rate" in fl.plots.rewards(fl.Result(summary)).axes[0].get_title()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Paying(fl.Algorithm):
+    """If `fair`, a client that contributes less can name fewer classes."""
+
+    fair: bool = False
+
+    needs_contributions = True
+
+    def class_scores(self, model, held, X):
+        return model.logits(held.w, X) - 100 * (np.arange(10) < held.withheld)
+
+    def assign(self, server):
+        return [
+            fl.Message(w=server.w, withheld=np.array([4.0 - i if self.fair else 0]))
+            for i in server.drawn
+        ]
+
+
+def test_a_method_that_pays_is_tuned_by_merit_on_validation_rows(ragged, tmp_path):
+    methods, sweep = [fl.FedAvg(), Paying()], {"fair": [False, True], "lr": [0.1]}
+    options = {"seeds": 1, "rounds": 5, "sweep": sweep, "contributions": np.array(C) / 2}
+    study = fl.compare(methods, fl.Linear(), ragged, out=tmp_path, **options)
+    criteria = [own["choose_by"] for own in study.summary()["tried"]]
+    assert criteria == ["personal_accuracy", "merit", "merit"] and study.chosen["Paying"]["fair"]
+    assert study.to_frame()["validation_merit"][2] == merit(study.results("Paying")[0].validation)
+    assert str(fl.open_comparison(tmp_path)) == str(study)
+    assert "merit" in study.plot().axes[-1].get_ylabel()
+    asked = fl.compare(methods, fl.Linear(), ragged, choose_by="personal_accuracy", **options)
+    assert not asked.chosen["Paying"]["fair"]
+    with pytest.raises(fl.FedliteError, match="FedAvg has no rewards, and so no merit"):
+        fl.compare(methods, MODEL, ragged, choose_by="merit", sweep=sweep)

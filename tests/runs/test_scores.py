@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics
 from sklearn.datasets import load_diabetes
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import LinearRegression
 
 import fedlite as fl
@@ -140,7 +141,33 @@ def test_the_rows_of_held_out_clients_do_not_reach_the_model(ragged):
     theirs = np.isin(np.arange(5), result.held_out).repeat(ragged.sizes)
     other = replace(ragged, train=ragged.train._replace(y=np.where(theirs, 0, ragged.train.y)))
     again = fl.run(fl.SCAFFOLD(), fl.Linear(), other, rounds=3, held_out=2)
-    assert again.summary() == result.summary()
+    assert_array_equal(again.global_model().w, result.global_model().w)
+    assert again.history == result.history
     for method, n, message in (fl.FedAvg(), 5, "from 0 to 4"), (fl.CGSV(), 1, "CGSV needs every"):
         with pytest.raises(fl.FedliteError, match=message):
             fl.run(method, fl.Linear(), ragged, held_out=n)
+
+
+def test_personal_scores_stand_against_each_clients_own_majority_or_mean(digits, diabetes):
+    skewed = fl.partition(digits, fl.Dirichlet(0.2), n_clients=4)
+    for federation, dummy, score in (
+        (skewed, DummyClassifier(), metrics.accuracy_score),
+        (diabetes, DummyRegressor(), metrics.root_mean_squared_error),
+    ):
+        result = fl.run(fl.Local(lr=0.02), fl.Linear(), federation, rounds=10)
+        clients = [federation.client(i) for i in range(4)]
+        own = [score(c.test.y, dummy.fit(*c.train[:2]).predict(c.test.X)) for c in clients]
+        assert_allclose(result.client_baselines, own)
+        if federation is skewed:
+            assert_allclose(result.personal_baseline, np.average(own, weights=skewed.sizes))
+            assert f"own majorities     {result.personal_baseline:.1%}" in str(result)
+            assert "majority's share" not in str(result)
+        else:
+            error = np.average(np.square(own), weights=diabetes.sizes)
+            assert_allclose(result.personal_baseline, 1 - error / diabetes.test.y.var())
+
+
+def test_the_report_names_the_split_and_the_commands_default_is_pythons(digits, capsys):
+    result = fl.run(fl.FedAvg(), fl.Linear(), fl.partition(digits), rounds=3)
+    assert main("run fedavg --model linear --rounds 3".split()) == 0
+    assert capsys.readouterr().out == f"{result}\n" and "\nSplit: IID()\n" in str(result)

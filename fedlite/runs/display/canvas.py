@@ -51,10 +51,18 @@ def grid(ax: Any, rows: Any, labels: Sequence[Any], colors: Sequence[Any] = (EMP
     if width <= 64:
         ax.vlines([k - 0.5 for k in range(1, width)], -0.5, height - 0.5, color="white", lw=0.6)
     step = -(-height // 10)
-    ax.set_yticks(range(0, height, step), labels[::step])
+    ax.set_yticks(range(0, height, step), map(literal, labels[::step]))
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
     whole_numbers(ax.xaxis)
+
+
+def name_clients(ax: Any, labels: Sequence[str], most: int = 12) -> None:
+    """Label the x axis, on which client k stands at k. Of many, label evenly spaced ones."""
+    step = -(-len(labels) // most)
+    shown = labels[::step]
+    slanted = {"rotation": 30, "ha": "right"} if len("".join(shown)) > 40 else {}
+    ax.set_xticks(range(0, len(labels), step), map(literal, shown), **slanted)
 
 
 def whole_numbers(*axes: Any) -> None:

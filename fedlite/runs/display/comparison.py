@@ -1,12 +1,13 @@
 """A comparison's summary, as tables and as a figure."""
 
 from collections.abc import Callable
-from statistics import fmean
+from textwrap import fill
 from typing import Any
 
 import numpy as np
 
 from fedlite.runs.display.canvas import BLUE, GRAY, Figure, canvas, literal
+from fedlite.runs.display.report import WIDTH
 from fedlite.runs.display.text import number, settings_text, table
 
 Summary = dict[str, Any]
@@ -27,25 +28,34 @@ METRICS = {  # the heading of each, and the factor and format to print it with
     "epsilon": ("epsilon", 1, ".2f"),
     "seconds": ("seconds", 1, ".1f"),
     "reward_spread": ("spread", 100, ".1f"),
+    "merit": ("merit", 1, ".1f"),
 }
 DRAWN = [*list(METRICS)[:5], "personal_r2", "personal_rmse", "r2", "rmse"]
 
 
 def report_comparison(s: Summary) -> str:
     shown, methods = _measured(s), s["methods"]
-    headings, by = [METRICS[metric][0] for metric in shown], s["choose_by"]
+    headings = [METRICS[metric][0] for metric in shown]
     parts = ["On test rows: mean +- standard deviation over seeds"]
+    finished = [run["summary"] for run in s["runs"] if run["summary"]]
+    splits = dict.fromkeys(summary["split"] for summary in finished)
+    if any(splits):
+        parts[0] += f"\nSplit: {', '.join(filter(None, splits))}"
     if any(found["chosen"] for found in methods.values()):
-        parts[0] += f"\n[Settings] were chosen by {by} on validation rows"
+        parts[0] += f"\n[Settings] were chosen by {s['choose_by']} on validation rows"
+    if finished and finished[0]["account"]:
+        parts.insert(0, finished[0]["account"])
     means = [
         [name + settings_text(own["chosen"]), len(own["seeds"]), *(_cell(own[m], m) for m in shown)]
         for name, own in methods.items()
     ]
     parts.append(table(["method", "seeds", *headings], means))
     if noisy := [name for name, own in methods.items() if own["fairness_is_noise"]]:
-        parts.append(
-            f"Fairness is mostly noise where rewards lie within a point: {', '.join(noisy)}"
-        )
+        parts.append(f"No fairness, as a seed's rewards differ by noise alone: {', '.join(noisy)}")
+    for name, own in methods.items():
+        if verdicts := own["verdicts"]:
+            seeds = f"{len(verdicts)} of {len(own['seeds'])} seeds"
+            parts.append(fill(f"{name}, in {seeds}: {verdicts[0]}.", WIDTH))
     differences = [
         [name, *(_cell(own[metric]["difference"], metric, "+") for metric in shown)]
         for name, own in methods.items()
@@ -57,12 +67,12 @@ def report_comparison(s: Summary) -> str:
         tried = [
             [
                 own["method"] + settings_text(own["swept"]) + " *" * own["chosen"],
-                _cell(own["validation"], by),
+                f"{METRICS[own['choose_by']][0]} {_cell(own['validation'], own['choose_by'])}",
                 *(_cell(own[metric], metric) for metric in shown),
             ]
             for own in s["tried"]
         ]
-        parts.append(table(["every try (*: chosen)", f"{METRICS[by][0]} on V", *headings], tried))
+        parts.append(table(["every try (*: chosen)", "on V", *headings], tried))
     failed = [
         f"FAILED: {run['method']}{run['swept'] or ''}, seed {run['seed']}: {run['error']}"
         for run in s["failures"]
@@ -80,7 +90,12 @@ def draw_comparison(s: Summary, scores: Callable[[str, str], dict[int, float]]) 
     figure.clear()
     top, *bottom = figure.subfigures(len(heights), squeeze=False, height_ratios=heights).flat
     for ax, metric in zip(top.subplots(1, len(shown), sharey=True, squeeze=False).flat, shown):
-        _draw_metric(ax, metric, [scores(name, metric) for name in names])
+        _draw_metric(
+            ax,
+            metric,
+            [scores(name, metric) for name in names],
+            [s["methods"][name][metric]["mean"] for name in names],
+        )
         ax.set_yticks(range(len(names)), map(literal, names))
     top.suptitle("The mean (blue), and each seed (gray)", fontsize=10)
     for row in bottom:
@@ -92,40 +107,44 @@ def draw_comparison(s: Summary, scores: Callable[[str, str], dict[int, float]]) 
     return figure
 
 
-def _draw_metric(ax: Any, metric: str, values: list[dict[int, float]]) -> None:
+def _draw_metric(
+    ax: Any, metric: str, values: list[dict[int, float]], means: list[float | None]
+) -> None:
     heading, factor, _ = METRICS[metric]
     for seed in {seed for own in values for seed in own}:
         x = [factor * own.get(seed, np.nan) for own in values]
         ax.plot(x, range(len(values)), ".-", color=GRAY, linewidth=0.8)
-    means = [factor * fmean(own.values()) if own else np.nan for own in values]
-    ax.plot(means, range(len(values)), "o", color=BLUE)
+    ax.plot(factor * np.array(means, float), range(len(values)), "o", color=BLUE)
     ax.set(xlabel=heading, ylim=(len(values) - 0.5, -0.5))
 
 
 def _draw_sweep(ax: Any, s: Summary, key: str) -> None:
     """A line for each method and each combination of the other swept values."""
-    heading, factor, _ = METRICS[s["choose_by"]]
+    criteria = dict.fromkeys(own["choose_by"] for own in s["tried"] if key in own["swept"])
     lines: dict[str, list[Summary]] = {}
     for own in s["tried"]:
         others = {name: x for name, x in own["swept"].items() if name != key}
         if key in own["swept"]:
             lines.setdefault(own["method"] + settings_text(others), []).append(own)
     for name, tries in lines.items():
+        score = tries[0]["choose_by"]
         test, on_v = (
-            factor * np.array([own[where]["mean"] for own in tries], float)
-            for where in (s["choose_by"], "validation")
+            METRICS[score][1] * np.array([own[where]["mean"] for own in tries], float)
+            for where in (score, "validation")
         )
         (line,) = ax.plot(test, "o-", label=literal(name))
         ax.plot(on_v, "--", color=line.get_color(), linewidth=1)
     values = [literal(own["swept"][key]) for own in tries]
     ax.set_xticks(range(len(values)), values, rotation=15 * (len("".join(values)) > 40))
-    ax.set(xlabel=key, ylabel=heading)
+    ax.set(xlabel=key, ylabel=" or ".join(METRICS[score][0] for score in criteria))
     if len(lines) <= 10:
         ax.legend(frameon=False, fontsize=8)
 
 
 def _measured(s: Summary) -> list[str]:
-    return [m for m in METRICS if any(own[m]["mean"] is not None for own in s["methods"].values())]
+    """The scores that any method has. Merit only serves to choose settings."""
+    rows = s["methods"].values()
+    return [m for m in METRICS if m != "merit" and any(own[m]["mean"] is not None for own in rows)]
 
 
 def _cell(found: dict[str, Any], metric: str, sign: str = "") -> str:

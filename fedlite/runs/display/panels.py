@@ -5,9 +5,20 @@ from typing import Any
 import numpy as np
 
 from fedlite.checks import FedliteError
+from fedlite.data.clients import client_labels
 from fedlite.metrics import upper_bounds, within_bounds
-from fedlite.runs.display.canvas import BLUE, GREEN, RED, Figure, canvas, literal, whole_numbers
-from fedlite.runs.display.text import number
+from fedlite.runs.display.canvas import (
+    BLUE,
+    GREEN,
+    ORANGE,
+    RED,
+    Figure,
+    canvas,
+    literal,
+    name_clients,
+    whole_numbers,
+)
+from fedlite.runs.display.text import fairness_text
 
 AXES = {
     "round": "round",
@@ -22,21 +33,41 @@ NEEDS = "seconds take the part Deadline or Buffer, and epsilon takes DP"
 def overview(s: dict[str, Any]) -> Figure:
     figure, ((left, right),) = canvas(1, 2, (10, 4.2))
     draw_curve(left, s, "personal", label="clients' own models")
-    if s["global_accuracy"] is not None or s["r2"] is not None:
+    if s["global_accuracy"] is not None or s["r2"] is not None or "global" in (s["ruined"] or []):
         draw_curve(left, s, "global", label="global model")
-    left.set(title=literal(s["method"]), ylabel=score_name(s))
+    left.set(title=literal(run_name(s)), ylabel=score_name(s))
     left.legend(frameon=False)
-    if s["rewards"] is not None:
+    if s["rate"] is not None:
         draw_rewards(right, s)
-        right.legend(frameon=False, loc="lower right")
+        figure.legend(
+            *right.get_legend_handles_labels(), loc="outside lower right", ncols=4, frameon=False
+        )
     else:
-        for_classes = s["task"] == "classification"
-        own = np.array(s["client_accuracies" if for_classes else "client_rmse"], float)
-        right.bar(np.arange(len(own)), 100 * own if for_classes else own, color=BLUE)
-        name = "personal accuracy (%)" if for_classes else "personal RMSE"
-        right.set(title="After the last round", xlabel="client", ylabel=name)
-        whole_numbers(right.xaxis)
+        _draw_clients(right, s)
     return figure
+
+
+def _draw_clients(ax: Any, s: dict[str, Any]) -> None:
+    """Each client's score, against that of guessing."""
+    if s["task"] == "classification":
+        own, factor = s["client_accuracies"], 100
+        name, guess = "personal accuracy (%)", "own majority class"
+    else:
+        own, factor = s["client_rmse"], 1
+        name, guess = "personal RMSE", "own mean"
+    x = np.arange(len(own))
+    ax.bar(x, factor * np.array(own, float), color=BLUE)
+    if s["client_baselines"]:
+        baselines = factor * np.array(s["client_baselines"], float)
+        ax.hlines(baselines, x - 0.4, x + 0.4, color=ORANGE, label=f"always its {guess}")
+        ax.figure.legend(*ax.get_legend_handles_labels(), loc="outside lower right", frameon=False)
+    ax.set(title="After the last round", xlabel="client", ylabel=name)
+    name_clients(ax, client_labels(s["client_names"], len(own)))
+
+
+def run_name(s: dict[str, Any]) -> str:
+    """The method, with a word on why its curve ends early if it does."""
+    return f"{s['method']} (ruined)" if s["ruined"] else s["method"]
 
 
 def score_name(s: dict[str, Any]) -> str:
@@ -53,6 +84,7 @@ def draw_curve(ax: Any, s: dict[str, Any], whose: str, x: str = "round", **style
     ax.plot(_along(s, x), scores, marker=".", **style)
     ax.set(xlabel=AXES[x])
     if x == "round":
+        ax.update_datalim([(s["rounds"], 0)], updatey=False)  # a ruined run's curve ends early
         whole_numbers(ax.xaxis)
     elif x.startswith("bytes"):
         ax.set_xscale("log")
@@ -66,6 +98,9 @@ def _along(s: dict[str, Any], x: str) -> Any:
 def draw_rewards(ax: Any, s: dict[str, Any]) -> None:
     if s["rewards"] is None:
         raise FedliteError(f"this {s['method']} result has no rewards: run it with fairness=True")
+    if s["rate"] is None:
+        ax.set_title(f"{literal(run_name(s))}\nno rewards to score")
+        return
     c, a, alpha = np.array(s["contributions"]), np.array(s["rewards"]), s["alpha"]
     x = np.linspace(max(c.min() - 0.02, 0), c.max(), 200)
     top = upper_bounds(x, np.full_like(x, a.max()), alpha)
@@ -76,6 +111,5 @@ def draw_rewards(ax: Any, s: dict[str, Any]) -> None:
     ax.scatter(100 * c[inside], 100 * a[inside], color=BLUE, label="inside")
     ax.scatter(100 * c[~inside], 100 * a[~inside], color=RED, marker="x", label="outside")
     ax.set(xlabel="contribution (%)", ylabel="reward (%)")
-    ax.set_title(
-        f"{literal(s['method'])}\nfairness {number(s['fairness'], '.1f')}, rate {s['rate']:.2f}"
-    )
+    fairness = fairness_text(s | {"reward_spread": np.ptp(a)})
+    ax.set_title(f"{literal(s['method'])}\nfairness {fairness}, rate {s['rate']:.2f}")

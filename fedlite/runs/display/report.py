@@ -1,100 +1,188 @@
 """A run's summary as text."""
 
+from textwrap import fill
 from typing import Any
 
 from fedlite.metrics import within_bounds
-from fedlite.runs.display.text import number, table
-from fedlite.runs.fairness import is_noise
+from fedlite.runs.display.text import fairness_text, number, table
+from fedlite.runs.fairness import rests_on_noise
 
+NEAR_CHANCE = 0.1  # of the way from the score of guessing to a perfect score
+WHOSE = {"global": "the global model", "personal": "clients' own models", "reward": "rewards"}
+WIDTH = 100  # characters
 LISTED = 30  # clients; the summary itself has them all
-PRIVACY = (
-    "epsilon {epsilon:.2f} at delta {delta:g}, for the global model and one client added or\n"
-    + 19 * " "
-    + "removed; the scaling, V, the choice of settings and these scores count as public"
-)
 Summary = dict[str, Any]
 
 
 def report(s: Summary) -> str:
-    n, for_classes = len(s["client_sizes"]), s["task"] == "classification"
-    measure, spec = ("accuracy", ".1%") if for_classes else ("rmse", ".4g")
-    own = s["client_accuracies" if for_classes else "client_rmse"]
-    columns = {
-        "client": s["client_names"] or range(n),
-        "rows": s["client_sizes"],
-        "personal" if for_classes else "personal RMSE": [number(x, spec) for x in own],
-    }
+    """A heading, a table of the clients, the totals, and the verdict if the model is useless."""
+    n = len(s["client_sizes"])
+    columns = _clients(s)
+    totals = _totals(s)
+    lines = [
+        f"{s['method']} on {s['data']}: {n} clients, {s['rounds']} rounds, seed {s['seed']}",
+        *([f"Split: {s['split']}"] if s["split"] else []),
+        f"{s['account']}\n" if s["account"] else "",
+        table(list(columns), list(zip(*columns.values()))[:LISTED]),
+        f"... and {n - LISTED} more\n" if n > LISTED else "",
+        *(fill(f"{name:<19}{x}", WIDTH, subsequent_indent=19 * " ") for name, x in totals.items()),
+    ]
+    if found := verdict(s):
+        lines += ["", fill(f"{s['method']}: {found}.", WIDTH)]
+    return "\n".join(lines)
+
+
+def verdict(s: Summary) -> str | None:
+    """What is wrong with a model that is not finite or is near chance, and the likely cause."""
+    causes = []
+    if s["attacked"]:
+        causes.append("the attack")
+    if s["epsilon"] is not None:
+        causes.append("privacy's noise")
+    cause = " and ".join(causes)
+    if s["ruined"]:
+        whose = " and ".join(WHOSE[name] for name in s["ruined"])
+        ruined = f"ruined by {cause}" if cause else "ruined"
+        return f"{ruined}. There is no score for {whose}, whose weights or outputs are not finite"
+    if found := _near_chance(s):
+        return f"probably ruined by {cause}, and {found}" if cause else found
+    return None
+
+
+def no_better_than_guessing(s: Summary) -> str | None:
+    """The verdict as a warning, for whoever reads a score and never prints the report."""
+    found = verdict(s)
+    return found and f"{s['method']}: {found}"
+
+
+def _near_chance(s: Summary) -> str | None:
+    """It judges the global model or, if the method has none, the clients' own."""
+    if s["task"] == "classification":
+        score, baseline = s["global_accuracy"], s["majority_share"]
+        words = "It is right on {:.1%} of the test rows, and {}always naming the commonest class "
+        words += "is right on {:.1%}"
+        personal = s["personal_accuracy"]
+    else:
+        score, baseline = s["r2"], 0.0
+        words = "It has an R2 of {:.3g}, and {}always giving the mean has {:.3g}"
+        personal = s["personal_r2"]
+    who = ""
+    if score is None:
+        score, baseline, who = personal, s["personal_baseline"], "each client "
+    if score is None or baseline is None or score - baseline > NEAR_CHANCE * (1 - baseline):
+        return None
+    return "near chance. " + words.format(score, who, baseline)
+
+
+def _clients(s: Summary) -> dict[str, Any]:
+    """The table's columns."""
+    indices = range(len(s["client_sizes"]))
+    names = s["client_names"]
+    columns: dict[str, Any] = {"client": names or indices}
+    if names:
+        columns["index"] = indices
+    columns["rows"] = s["client_sizes"]
+    if s["task"] == "classification":
+        scores = {"personal": s["client_accuracies"], "own majority": s["client_baselines"]}
+        spec = ".1%"
+    else:
+        scores = {"personal RMSE": s["client_rmse"], "own mean's RMSE": s["client_baselines"]}
+        spec = ".4g"
+    scores["contribution"] = s["contributions"]
+    scores["reward"] = s["rewards"]
+    scores["best held (V)"] = s["best_held"]
+    for heading, values in scores.items():
+        if values:
+            columns[heading] = [number(x, spec) for x in values]
+    if s["rate"] is not None:
+        c, a = s["contributions"], s["rewards"]
+        columns["band"] = map(_band, c, a, within_bounds(c, a, s["alpha"]))
+    return columns
+
+
+def _band(contribution: float, reward: float, is_inside: bool) -> str:
+    if reward > contribution:
+        return "inside" if is_inside else "above"
+    return "no gain" if reward == contribution else "worse off"
+
+
+def _totals(s: Summary) -> dict[str, str]:
+    for_classes = s["task"] == "classification"
     totals = _accuracies(s) if for_classes else _errors(s)
     if s["global_loss"] is not None:
         train, test = number(s["train_loss"], ".4g"), number(s["global_loss"], ".4g")
         totals["global loss"] = f"{train} on training rows, {test} on test rows"
-    if s["rewards"] is not None:
-        c, a = s["contributions"], s["rewards"]
-        columns["contribution"], columns["reward"] = map(number, c), map(number, a)
-        columns["best held (V)"] = map(number, s["best_held"] or [None] * n)
-        columns["band"] = [
-            "inside" if inside else "above" if gain > 0 else "worse off" if gain else "no gain"
-            for inside, gain in zip(within_bounds(c, a, s["alpha"]), map(float.__sub__, a, c))
-        ]
-        totals["fairness"] = "undefined" if s["fairness"] is None else f"{s['fairness']:.1f}"
-        if s["fairness"] is not None and is_noise(max(a) - min(a)):
-            totals["fairness"] += " (mostly noise: all rewards lie within one point)"
-        totals["rate"] = f"{s['rate']:.2f} (alpha = {s['alpha']})"
-        totals["maximum accuracy"] = number(s["max_accuracy"])
-        totals["spread of rewards"] = f"{100 * (max(a) - min(a)):.1f} points"
-        if (best := s["best_round"]) and len(s["history"]["round"]) > 1:
-            totals["round best on V"] = (
-                f"{best['round']}: fairness {number(best['fairness'], '.1f')}, "
-                f"rate {best['rate']:.2f}, maximum accuracy {number(best['max_accuracy'])}"
-            )
+    if s["rate"] is not None:
+        totals |= _fairness(s)
     totals["traffic"] = f"{s['bytes_down'] / 1e6:.2f} MB down, {s['bytes_up'] / 1e6:.2f} MB up"
     if s["seconds"] is not None:
         totals["simulated time"] = f"{s['seconds']:.1f} s"
     if s["delta"] is not None:
-        totals["privacy"] = "none, without noise" if s["epsilon"] is None else PRIVACY.format(**s)
+        totals["privacy"] = _privacy(s)
+    n = len(s["client_sizes"])
+    measure, spec = ("accuracy", ".1%") if for_classes else ("rmse", ".4g")
     groups = {"never drawn": s["never_drawn"], "held out": len(s["held_out"] or [])}
-    if any(groups.values()):
-        for name, count in ({"drawn": n - sum(groups.values())} | groups).items():
+    for name, count in ({"drawn": n - sum(groups.values())} | groups).items():
+        if count and any(groups.values()):
             score = number(s[f"{name.replace(' ', '_')}_{measure}"], spec)
-            totals |= {name: f"{count} of {n} clients, personal {measure} {score}"} if count else {}
-    return "\n".join(
-        [
-            f"{s['method']} on {s['data']}: {n} clients, {s['rounds']} rounds, seed {s['seed']}\n",
-            table(list(columns), list(zip(*columns.values()))[:LISTED]),
-            f"... and {n - LISTED} more\n" if n > LISTED else "",
-            *(f"{name:<19}{value}" for name, value in totals.items()),
-        ]
-    )
-
-
-def no_better_than_guessing(s: Summary) -> str | None:
-    """A warning, if always naming the commonest class would do as well."""
-    best, margin = s["global_accuracy"], 0.0
-    if best is None:  # a client's own test rows have the shared mix only roughly
-        best, margin = s["personal_accuracy"], 0.002
-    if None in (best, s["majority_share"]) or best > s["majority_share"] + margin:
-        return None
-    return (
-        f"{s['method']} is right on {best:.1%} of the test rows, and always naming the commonest "
-        f"class is right on {s['majority_share']:.1%}: read the balanced accuracy and the AUC"
-    )
+            totals[name] = f"{count} of {n} clients, personal {measure} {score}"
+    return totals
 
 
 def _accuracies(s: Summary) -> dict[str, str]:
     totals = {"global accuracy": number(s["global_accuracy"])}
-    if s["balanced_accuracy"] is not None:
-        totals["balanced accuracy"] = f"{s['balanced_accuracy']:.1%}, AUC {number(s['auc'], '.3f')}"
-    if s["majority_share"] is not None:
+    if None not in (s["global_accuracy"], s["majority_share"]):
         totals["majority's share"] = number(s["majority_share"])
+        totals["balanced accuracy"] = f"{s['balanced_accuracy']:.1%}, AUC {number(s['auc'], '.3f')}"
     totals["personal accuracy"] = (
         f"{number(s['personal_accuracy'])} weighted by size, "
         f"{number(s['personal_accuracy_unweighted'])} unweighted"
     )
+    if s["personal_baseline"] is not None:
+        totals["own majorities"] = f"{s['personal_baseline']:.1%} weighted by size"
     return totals
 
 
 def _errors(s: Summary) -> dict[str, str]:
-    return {
-        name: f"R2 {number(s[f'{key}r2'], '.3f')}, RMSE {number(s[f'{key}rmse'], '.4g')}"
+    totals = {
+        name: f"R2 {number(s[f'{key}r2'], '#.3g')}, RMSE {number(s[f'{key}rmse'], '.4g')}"
         for name, key in (("global model", ""), ("personal models", "personal_"))
     }
+    if s["personal_baseline"] is not None:
+        totals["own means"] = f"R2 {s['personal_baseline']:.3f}"
+    return totals
+
+
+def _privacy(s: Summary) -> str:
+    if s["epsilon"] is None:
+        return "none, without noise"
+    text = (
+        f"epsilon {s['epsilon']:.2f} at delta {s['delta']:g} for one client added or removed, "
+        "against someone who gets only the global model with its scaling. It does not hold against "
+        "the server, or anyone with the seed, these scores, a personal model or the run's folder"
+    )
+    if rounds := s.get("preprocessing_rounds"):
+        text += f". It includes {rounds} rounds that fitted the scaling"
+    return text
+
+
+def _fairness(s: Summary) -> dict[str, str]:
+    spread = max(s["rewards"]) - min(s["rewards"])
+    if rests_on_noise(s | {"reward_spread": spread}):
+        fairness = "undefined: the rewards differ by noise alone"
+    elif s["fairness"] is None:
+        fairness = "undefined: all contributions are equal"
+    else:
+        fairness = fairness_text(s)
+    totals = {
+        "fairness": fairness,
+        "rate": f"{s['rate']:.2f} (alpha = {s['alpha']})",
+        "maximum accuracy": number(s["max_accuracy"]),
+        "spread of rewards": f"{100 * spread:.1f} points",
+    }
+    if (best := s["best_round"]) and len(s["history"]["round"]) > 1:
+        totals["round best on V"] = (
+            f"{best['round']}: fairness {fairness_text(best)}, "
+            f"rate {best['rate']:.2f}, maximum accuracy {number(best['max_accuracy'])}"
+        )
+    return totals

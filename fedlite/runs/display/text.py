@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from fedlite.runs.fairness import rests_on_noise
+
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     """The first column is aligned left and the others right."""
@@ -19,6 +21,11 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
 def number(x: float | None, spec: str = ".1%") -> str:
     """A formatted number, or a dash for what is undefined or was not measured."""
     return "-" if x is None or math.isnan(x) else format(x, spec)
+
+
+def fairness_text(scores: dict[str, Any]) -> str:
+    """A run's fairness, which is no number if the rewards differ by noise alone."""
+    return "noise" if rests_on_noise(scores) else number(scores["fairness"], ".1f")
 
 
 def settings_text(settings: dict[str, Any]) -> str:
