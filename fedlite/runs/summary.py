@@ -92,11 +92,12 @@ def summarise(record: Record, history: History) -> dict[str, Any]:
         "split": sim.federation.split or None,
         "account": sim.federation.account or None,
         "task": sim.federation.task,
-        "attacked": sim.is_attacked,
+        "attacked": any(part.stage == "attack" for part in sim.parts),
         "rounds": sim.rounds,
         "seed": sim.options.seed,
         "participation": sim.participation,
         "client_sizes": sim.federation.sizes,
+        "client_test_sizes": [len(rows) for rows in sim.federation.own_test],
         "client_names": sim.federation.client_names or None,
     }
     totals = {
@@ -113,7 +114,7 @@ def summarise(record: Record, history: History) -> dict[str, Any]:
 
 def completed(summary: dict[str, Any]) -> dict[str, Any]:
     """A saved summary, with None for what its release did not know."""
-    later = UNMEASURED | dict.fromkeys(["split", "account", "attacked"])
+    later = UNMEASURED | dict.fromkeys(["split", "account", "attacked", "client_test_sizes"])
     later |= {"task": "classification", "parts": []}
     found = summary | {name: x for name, x in later.items() if name not in summary}
     # A summary has the majority's share and no balanced accuracy only if outputs were not finite.

@@ -117,3 +117,9 @@ def test_an_earlier_releases_accuracy_of_a_ruined_model_is_not_shown(ragged):
 def test_the_verdict_names_the_cause(changes, words):
     found = verdict(completed({}) | {"majority_share": 0.5} | changes)
     assert found is None if words is None else found.startswith(words)
+
+
+def test_heavy_noise_is_named_as_the_only_cause(ragged):
+    with pytest.warns(match="ruined by privacy's noise"):
+        result = fl.run(fl.FedAvg(), MODEL, ragged, rounds=3, parts=[fl.parts.DP(noise=100)])
+    assert "ruined by privacy's noise" in str(result) and "attack" not in str(result)

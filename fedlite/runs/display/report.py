@@ -82,6 +82,8 @@ def _clients(s: Summary) -> dict[str, Any]:
     if names:
         columns["index"] = indices
     columns["rows"] = s["client_sizes"]
+    if s["client_test_sizes"]:
+        columns["test rows"] = s["client_test_sizes"]
     if s["task"] == "classification":
         scores = {"personal": s["client_accuracies"], "own majority": s["client_baselines"]}
         spec = ".1%"
