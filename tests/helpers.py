@@ -23,7 +23,7 @@ MODELS += [(fl.ResNet(2, blocks=(1, 1)), (2, 5, 5))]
 @st.composite
 def drawn_networks(draw):
     """Any of the layers in any order: some on images, and then some on vectors."""
-    width, layers = draw(st.sampled_from([2, 4, 6])), []
+    width, layers = draw(st.sampled_from([6, 8])), []
     anywhere = [nn.ReLU(), nn.Tanh(), nn.LayerNorm(), nn.GroupNorm(2)]
     on_images = [
         nn.Conv(width, kernel=3, stride=2, padding=1),

@@ -2,6 +2,8 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -9,8 +11,10 @@ import numpy as np
 from fedlite.backend import Array, put_beside, read_only
 from fedlite.checks import FedliteError, Natural
 from fedlite.engine import Algorithm, Client, Message, Replies, Server
+from fedlite.engine.server import Later
 
 Edges = tuple[tuple[Natural, ...], ...]
+Neighbours = list[tuple[list[int], Array]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,39 +25,41 @@ class Gossip(Algorithm):
 
     These are Metropolis weights, and W_ii is what is left of 1. The `graph` is a ring, a grid that
     is as square as can be, complete, or pairs of clients. The server stands for the network: it
-    only passes models on. The global model is the mean of all, which nobody holds.
+    only passes models on. There is no global model. `server.w` is the mean of all, which nobody
+    holds, so it is not scored.
 
     Lian, Zhang, Zhang, Hsieh, Zhang and Liu, "Can Decentralized Algorithms Outperform Centralized
     Algorithms?", NeurIPS 2017.
 
     >>> import fedlite as fl
     >>> federation = fl.partition(fl.load("digits"), fl.ClassesPerClient(3))
-    >>> fl.run(fl.Gossip(), fl.MLP(), federation, rounds=40).global_accuracy > 0.85
+    >>> fl.run(fl.Gossip(), fl.MLP(), federation, rounds=40).personal_accuracy > 0.85
     True
     """
 
     graph: Literal["ring", "grid", "complete"] | Edges = "ring"
 
     needs_everyone: ClassVar[bool] = True
+    has_global_model: ClassVar[bool] = False
     uploads = {"w": "other"}
     averages = False
 
     def setup(self, server: Server) -> None:
         server.state.models = None  # as each client trained them
-        server.state.mixing = read_only(mixing_matrix(self.graph, len(server.sizes)))
+        self._neighbours(len(server.sizes))  # to refuse a wrong edge before training
 
     def client_state(self, w: Array) -> dict[str, Array]:
         return {"w": w}
 
     def assign(self, server: Server) -> Message | list[Message]:
-        W = server.trace.mixing = server.state.mixing
+        n = len(server.sizes)
+        server.trace.mixing = Later(partial(mixing_matrix, self.graph, n))
         if server.state.models is None:
             return Message()
         messages = []
-        for i, row in enumerate(W):
-            neighbours = [j for j in np.flatnonzero(row).tolist() if j != i]
-            arrays = {f"model{k}": server.state.models[j] for k, j in enumerate(neighbours)}
-            weights = put_beside(row[neighbours].astype(server.w.dtype), server.w)
+        for others, weights in self._neighbours(n):
+            arrays = {f"model{k}": server.state.models[j] for k, j in enumerate(others)}
+            weights = put_beside(weights.astype(server.w.dtype), server.w)
             messages.append(Message(**arrays, weights=weights))
         return messages
 
@@ -72,6 +78,9 @@ class Gossip(Algorithm):
             w = w + message.weights[..., k, None] * (message.arrays[f"model{k}"] - own)
         return Message(w=w)
 
+    def _neighbours(self, n: int) -> Neighbours:
+        return neighbours(self.graph, n)
+
 
 def mixing_matrix(graph: str | Edges, n: int) -> Array:
     """W, which is symmetric, and whose rows sum to 1.
@@ -81,15 +90,25 @@ def mixing_matrix(graph: str | Edges, n: int) -> Array:
            [1., 1., 1.],
            [0., 1., 2.]])
     """
-    linked = np.full((n, n), graph == "complete")
+    W = np.zeros((n, n))
+    for i, (others, weights) in enumerate(neighbours(graph, n)):
+        W[i, others] = weights
+    return W + np.diag(1 - W.sum(axis=1))
+
+
+def neighbours(graph: str | Edges, n: int) -> Neighbours:
+    """For each client i, its neighbours j in order, and their weights W_ij."""
+    linked: list[set[int]] = [set() for _ in range(n)]
     for edge in _edges(graph, n):
         if len(edge) != 2 or max(edge) >= n:
             raise FedliteError(f"an edge must be two of the clients 0 to {n - 1}, not {edge}")
-        linked[edge] = linked[edge[::-1]] = True
-    np.fill_diagonal(linked, False)
-    degrees = linked.sum(axis=1)
-    W = linked / (1 + np.maximum.outer(degrees, degrees))
-    return W + np.diag(1 - W.sum(axis=1))
+        i, j = edge
+        if i != j:
+            linked[i].add(j)
+            linked[j].add(i)
+    degrees = np.array([len(others) for others in linked])
+    ordered = [sorted(others) for others in linked]
+    return [(others, 1 / (1 + np.maximum(len(others), degrees[others]))) for others in ordered]
 
 
 def _edges(graph: str | Edges, n: int) -> Edges:
@@ -99,4 +118,4 @@ def _edges(graph: str | Edges, n: int) -> Edges:
         side = math.ceil(math.sqrt(n))
         across = [(i, i + 1) for i in range(n - 1) if (i + 1) % side]
         return *across, *((i, i + side) for i in range(n - side))
-    return () if isinstance(graph, str) else graph
+    return tuple(combinations(range(n), 2)) if isinstance(graph, str) else graph

@@ -27,6 +27,7 @@ def deliver(
     for (submodel, _), ids in groups.items():
         network = submodel.narrow(sim.network) if submodel else sim.network
         for client in blocks(sim, np.array(ids), network, round):
+            client.is_new = np.array([i not in memory for i in client.ids])
             for name in sim.first_state:
                 rows = [memory.get(i, sim.first_state)[name] for i in client.ids]
                 setattr(client.state, name, np.stack(rows))
@@ -45,6 +46,7 @@ def blocks(sim: Simulation, ids: Array, network: Network, round: int) -> Iterato
             yield Client(
                 ids=ids[block],
                 sizes=sizes[block],
+                is_new=np.ones(len(block), bool),
                 network=network,
                 round=round,
                 _horizon=sim.horizon,

@@ -29,14 +29,15 @@ class Client:
     """A block of K clients that train at once. Write for one: the algebra broadcasts.
 
     A vector is (K, P) if it differs between them, or (P,) if not. A number per client, in `state`
-    or in a message, is (K, 1). `ids` and `sizes` are flat host arrays, (K,), made to index with:
-    add [:, None] before they meet a vector.
+    or in a message, is (K, 1). `ids`, `sizes` and `is_new` are flat host arrays, (K,), made to
+    index with: add [:, None] before they meet a vector.
 
     `state` lasts from round to round. `trace` is for the user to look at, and is never sent.
     """
 
     ids: Array
     sizes: Array  # how many training rows each has
+    is_new: Array  # whether each one's `state` is still its first, since it has yet to train
     network: Network  # the submodel's, if the server sent one
     round: int
     state: SimpleNamespace = field(default_factory=SimpleNamespace)
@@ -47,6 +48,7 @@ class Client:
     _X: Array  # the rows of all clients
     _y: Array
     _starts: Array  # where each of these clients' rows begin
+    _generators: dict[str, list[np.random.Generator]] = field(default_factory=dict, init=False)
 
     model = property(attrgetter("network"), doc="Another name for `network`.")
 
@@ -54,9 +56,22 @@ class Client:
     def rounds(self) -> int:
         return self._horizon.read()
 
-    def grad(self, w: Array, batch: Batch) -> Array:
-        """The gradient of the mean loss on a batch."""
-        return self.network.grad(w, batch)
+    def grad(self, w: Array, batch: Batch, out: Array | None = None) -> Array:
+        """The gradient g of the mean loss f on a batch, in `out` if given.
+
+        With `polyak`, g is scaled down so that the learning rate is in effect min(lr, 2f/‖g‖²).
+        The second would take one example's squared error to 0, so a longer step can only overshoot.
+        No fixed rate avoids that on all data: large or correlated features make the loss steep.
+
+        Loizou, Vaswani, Laradji and Lacoste-Julien, "Stochastic Polyak Step-size for SGD",
+        AISTATS 2021: SPS_max with c = ½.
+        """
+        g = self.network.grad(w, batch, out)
+        if self._training.polyak:
+            allowed = 2 * self.network.loss(w, batch)[..., None]
+            wanted = self._training.learning_rate * (g * g).sum(axis=-1, keepdims=True)
+            g *= np.minimum(1, allowed / (wanted + 1e-30))
+        return g
 
     def train(
         self,
@@ -74,7 +89,7 @@ class Client:
         batches unless they differ in `stream`.
         """
         descent = self.descent(w, only=only, **settings)
-        grad = grad or partial(self.network.grad, out=descent.buffer)
+        grad = grad or partial(self.grad, out=descent.buffer)
         for batch, lr in self.steps(stream, **settings):
             descent.step(grad(descent.w, batch), lr)
         return descent.w
@@ -85,7 +100,7 @@ class Client:
         return Descent(self._with(settings), self.network, w, only)
 
     def steps(self, stream: int = 0, **settings: Any) -> Iterator[tuple[Batch, Array]]:
-        """Yield this round's batches, each with its step size (K, 1), for a loop of your own."""
+        """Yield this round's batches, each with its learning rate (K, 1), for your own loop."""
         training = self._with(settings)
         counts = count_steps(training, self.sizes)
         if not counts.any():
@@ -115,9 +130,21 @@ class Client:
             yield from self._fetch((slots[part] % n)[None], (slots[part] < n) / n)
 
     def draw(self, purpose: str, sample: Callable[[np.random.Generator], Any]) -> Array:
-        """Call `sample` with each client's own generator for this round, and stack the results."""
-        rngs = (generator(self._seed, purpose, self.round, i) for i in self.ids)
-        return self._put(np.stack([np.atleast_1d(sample(rng)) for rng in rngs]))
+        """Random numbers, a row for each client: `sample` is called with the client's generator.
+
+        Each call gives new numbers, and no purpose's draws change those of another.
+        """
+        if purpose not in self._generators:
+            rngs = [generator(self._seed, purpose, self.round, i) for i in self.ids]
+            self._generators[purpose] = rngs
+        samples = [np.atleast_1d(sample(rng)) for rng in self._generators[purpose]]
+        return self._put(np.stack(samples))
+
+    def if_new(self, start: Array, own: Array) -> Array:
+        """`start` for the clients that have yet to train, and `own` for the others."""
+        if not self.is_new.any():
+            return own
+        return np.where(self._put(self.is_new[:, None]), start, own)
 
     def shared_rng(self, purpose: str, round: int) -> np.random.Generator:
         """A generator that is the same for all clients, as if they had agreed on a seed."""

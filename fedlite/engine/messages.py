@@ -145,7 +145,9 @@ class Replies:
 
     def __getitem__(self, client: int) -> Message:
         if client not in self._by_client:
-            raise FedliteError(f"client {client} was not drawn in round {self._server.round}")
+            raise FedliteError(
+                f"the client with index {client} was not sampled in round {self._server.round}"
+            )
         return self._by_client[client]
 
     def __iter__(self) -> Iterator[Message]:
@@ -166,7 +168,7 @@ class Replies:
         """Σ share_i·x_i, and for parts of the model also Σ share_i·mask_i, both at full length."""
         network, x = self._server.network, getattr(self._exchanges[0].up, name)
         dtype = x.dtype if x.dtype.kind == "f" else np.dtype(float)
-        total = np.zeros_like(x, dtype, shape=network.size if are_parts else x.shape[-1])
+        total = np.zeros_like(x, dtype, shape=(network.size if are_parts else x.shape[-1],))
         held = np.zeros_like(total) if are_parts else None
         ids = [exchange.ids for exchange in self._exchanges]
         by_block = np.split(self._shares(weights, np.concatenate(ids)), np.cumsum([*map(len, ids)]))
@@ -175,7 +177,7 @@ class Replies:
             rows = np.broadcast_to(x, (len(shares), x.shape[-1]))  # a block may share one vector
             where: Any = slice(None)
             if held is not None:
-                where = put_beside(submodel.positions(network), x) if submodel else where
+                where = submodel.positions(network, beside=x) if submodel else where
                 held[where] += float(shares.sum())
             total[where] += np.dot(put_beside(shares.astype(dtype), x), rows)
         return total, held

@@ -59,7 +59,10 @@ def play_round(sim: Simulation, last: Round) -> Round:
 
     server.drawn = drawn
     for i in route.lost:
-        memory[i] = last.memory.get(i, sim.first_state)
+        if i in last.memory:
+            memory[i] = last.memory[i]
+        else:
+            memory.pop(i, None)
     return Round(
         server=server,
         memory=memory,
@@ -113,7 +116,7 @@ def collect(
             )
         server.w = route.step(before, server.w).astype(sim.w.dtype, copy=False)
     is_sound = watch.check([squared_norms(server.w) < sim.network.limit**2]).all()
-    if not (is_sound or sim.is_attacked):
+    if not (is_sound or sim.may_be_ruined):
         raise FedliteError(f"the global model diverged in round {server.round}, in aggregate")
 
 
@@ -128,6 +131,7 @@ def next_server(last: Server, drawn: Array, closing: bool = False) -> Server:
         state=_carried([last.state])[0],
         trace=SimpleNamespace(),
         measured=[],
+        _generators={},
     )
 
 

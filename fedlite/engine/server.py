@@ -36,15 +36,16 @@ class Server:
     contributions: Array | None  # every client's accuracy on V after training alone, if measured
     _horizon: Horizon
     _seed: int
-    validation: tuple[
-        Array, Array
-    ]  # V: its scaled rows, and their class numbers or scaled quantities
+    validation: tuple[Array, Array]  # V: its scaled rows, and class numbers or scaled targets
     round: int = 0  # counted from 1
     drawn: Array = field(default_factory=lambda: np.arange(0))  # who takes part in this round
     closing: bool = False  # whether this is the last call, which hands out the final models
+    preprocessing_rounds: int = 0  # spent under privacy on fitting the scaling, before round 1
+    is_private: bool = False  # whether a part promises an epsilon
     state: SimpleNamespace = field(default_factory=SimpleNamespace)
     trace: SimpleNamespace = field(default_factory=SimpleNamespace)
     measured: list[tuple[Array, dict[Submodel, float]]] = field(default_factory=list)  # on all V
+    _generators: dict[tuple[str, int], np.random.Generator] = field(default_factory=dict)
 
     model = property(attrgetter("network"), doc="Another name for `network`.")
 
@@ -53,9 +54,14 @@ class Server:
         return self._horizon.read()
 
     def rng(self, purpose: str, client: int = 0, round: int | None = None) -> np.random.Generator:
-        """The generator for one purpose, in this round unless another is named."""
-        round = self.round if round is None else round
-        return generator(self._seed, f"server {purpose}", round, client)
+        """This round's generator for one purpose. Asked for again, it goes on with new numbers.
+
+        If a `round` is named, it is that round's from the start, to get the same numbers again.
+        """
+        rng = generator(
+            self._seed, f"server {purpose}", self.round if round is None else round, client
+        )
+        return self._generators.setdefault((purpose, client), rng) if round is None else rng
 
     def accuracy(self, w: Array, rows: int | None = None) -> float:
         """The accuracy of any weights, on V or on its first `rows`."""

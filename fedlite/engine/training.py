@@ -1,4 +1,4 @@
-"""Local training: its settings, its steps, its batches and its step sizes."""
+"""Local training: its settings, its steps, its batches and its learning rates."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -39,6 +39,10 @@ class Training(Settings):
 
     With `optimizer="adam"`, Adam takes the place of v, and a `momentum` above 0 is its β₁.
 
+    Without `lr`, the learning rate is the optimiser's own: see `default_lr`. A regression under SGD
+    then also has `polyak`, which shortens any step that would overshoot (see `Client.grad`), and a
+    `momentum` of 0.5, which wins back the speed. Otherwise both are off unless they are given.
+
     A client takes `epochs` passes over its rows in a round, or exactly `local_steps` steps if that
     is given. A `batch_size` of None is all its rows. With `replacement`, every row of every batch
     is drawn afresh, as convergence proofs assume; a client with no more rows than a batch still
@@ -46,16 +50,17 @@ class Training(Settings):
     with their fractions, and T, the number of rounds.
     """
 
-    lr: NonNegative = 0.1
+    lr: NonNegative | None = None
     batch_size: Count | None = 16
     epochs: Repeats = 1
     local_steps: Steps | None = None
     replacement: bool = False
-    momentum: Fraction = 0.0
+    momentum: Fraction | None = None
     weight_decay: NonNegative = 0.0
     clip: Positive | None = None
     schedule: Schedule | Callable = "constant"
     optimizer: Literal["sgd", "adam"] = "sgd"
+    polyak: bool | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -71,14 +76,26 @@ class Training(Settings):
             except ValueError:  # a built-in function does not say what it takes
                 pass
 
+    @property
+    def learning_rate(self) -> float:
+        return default_lr(self.optimizer, self.momentum or 0) if self.lr is None else self.lr
+
     def with_defaults(self, task: str) -> Self:
-        """A copy with a value for each setting that was left open. A run trains and saves this."""
+        """A copy with a value for each setting that was left open. A run trains and saves this.
+
+        >>> Training(optimizer="adam").with_defaults("classification").lr
+        0.003
+        """
         defaults = self._defaults(task).items()
         return replace(self, **{name: x for name, x in defaults if getattr(self, name) is None})
 
     def _defaults(self, task: str) -> dict[str, Any]:
         """The defaults that depend on other settings, or on the task."""
-        return {}
+        polyak = task == "regression" and self.optimizer == "sgd" and self.lr is None
+        momentum = self.momentum
+        if momentum is None:
+            momentum = 0.5 if polyak else 0.0
+        return {"lr": default_lr(self.optimizer, momentum), "momentum": momentum, "polyak": polyak}
 
 
 @dataclass
@@ -116,10 +133,21 @@ class Descent:
         moving -= np.multiply(lr, direction, out=self.buffer[:, self.only])
 
 
+def default_lr(optimizer: str, momentum: float) -> float:
+    """An optimiser's own learning rate: 0.003 for Adam, and 0.1 for plain SGD.
+
+    Momentum lengthens the steps up to 1/(1 − momentum) times, and the rate makes up for that.
+    It stops at 0.03, because a round is too short for a high momentum to build up.
+    """
+    if optimizer == "adam":
+        return 0.003
+    return max(0.1 * (1 - momentum), 0.03)
+
+
 def optimizer_of(training: Training) -> Optimizer:
     if training.optimizer == "adam":
         return Adam(beta1=training.momentum or Adam.beta1)
-    return SGD(training.momentum)
+    return SGD(training.momentum or 0)
 
 
 def count_steps(training: Training, sizes: Array) -> Array:
@@ -145,9 +173,9 @@ def batches(training: Training, n: int, steps: int, rng: np.random.Generator) ->
 
 
 def step_sizes(training: Training, steps: Array, round: int, horizon: Horizon) -> Array:
-    """Step sizes, (most steps, clients). A client that has taken all its steps gets 0."""
+    """Learning rates, (most steps, clients). A client that has taken all its steps gets 0."""
     step, given = np.arange(steps.max())[:, None], training.schedule
-    lr = training.lr * (step < steps)
+    lr = training.learning_rate * (step < steps)
     if given != "constant":
         schedule = np.vectorize(given, [float]) if callable(given) else SCHEDULES[given]
         lr = lr * schedule(round - 1 + np.minimum(step, steps - 1) / steps, horizon.read())

@@ -38,9 +38,9 @@ class Watch:
         found, n = get(np.concatenate([*sound, *others])), sum(map(len, ids))
         if not found[:n].all():
             raise FedliteError(
-                f"training diverged in round {self.round} on client "
+                f"training diverged in round {self.round} on the client with index "
                 f"{np.concatenate(ids)[found[:n] == 0].min()}: "
-                "lower the step size or any penalty, or set clip"
+                "lower the learning rate or any penalty, or set clip"
             )
         return found[n:]
 

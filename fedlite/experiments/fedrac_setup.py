@@ -30,7 +30,7 @@ def tries(training: dict[str, Any], factors: tuple[float, ...] | None = None) ->
             FedAvg(**training),
         ],
         "CFFL": [
-            CFFL(**given, bound=bound, theta=theta, factors=factors)
+            CFFL(**given, bound=bound, theta=theta, tame=False, factors=factors)
             for bound, theta in ((0.01, 1), (0.01, 0.1), (0.003, 1), (0.001, 1))
         ],
         "CGSV": [

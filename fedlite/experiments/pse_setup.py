@@ -24,6 +24,7 @@ def tries(rounds: int, repeats: int = 1) -> Tries:
         {"scope": scope, "ft_epochs": epochs * repeats, "ft_lr": lr}
         for scope, epochs, lr in (("head", 10, 0.01), ("head", 10, 0.002), ("all", 3, 0.01))
     ]
+    papers: dict[str, Any] = sgd | {"warm_start": False}  # every client has the initial weights
     pse = methods.PSE(**sgd, **personal)
     return {
         "Local": [replace(methods.Local(**sgd), lr=lr) for lr in (0.01, 0.025, 0.05)],
@@ -34,22 +35,22 @@ def tries(rounds: int, repeats: int = 1) -> Tries:
         ],
         # Without clipping, SCAFFOLD diverges at this step size when so few take part.
         "SCAFFOLD+FT": [methods.SCAFFOLDFT(**sgd, **ft, clip=2) for ft in tuning],
-        "Fed-MTL": [methods.FedMTL(**sgd, lam=lam) for lam in (None, 0.003, 0.03)],
+        "Fed-MTL": [methods.FedMTL(**papers, lam=lam) for lam in (None, 0.003, 0.03)],
         "LG-Fed": [
-            methods.LGFed(**sgd, warmup_rounds=k * rounds // 4, refit=refit)
+            methods.LGFed(**papers, warmup_rounds=k * rounds // 4, refit=refit)
             for k, refit in ((0, False), (1, False), (2, True))
         ],
         "L2GD": [methods.L2GD(**sgd, lam=lam) for lam in (0.5, 3, 15)],
         "APFL": [
-            methods.APFL(**sgd, alpha=alpha, adaptive=adaptive)
+            methods.APFL(**papers, alpha=alpha, adaptive=adaptive)
             for alpha, adaptive in ((0.75, False), (0.25, False), (0.5, True))
         ],
         "Ditto": [
-            methods.Ditto(**sgd),
-            *(methods.Ditto(**sgd, **personal, start=None, refit=True, lam=x) for x in (0.1, 1)),
+            methods.Ditto(**papers),
+            *(methods.Ditto(**papers, **personal, start=None, refit=True, lam=x) for x in (0.1, 1)),
         ],
         "FedRep": [
-            methods.FedRep(**sgd, head_epochs=epochs * repeats, refit=refit)
+            methods.FedRep(**papers, head_epochs=epochs * repeats, refit=refit)
             for epochs, refit in ((10, False), (10, True), (3, True))
         ],
         "PSE": [pse, replace(pse, test_rule="global"), replace(pse, personal_lr=0.003)],

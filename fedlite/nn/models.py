@@ -7,7 +7,7 @@ from fedlite.nn.convolution import Conv
 from fedlite.nn.layers import Dense, Flatten, Layer, ReLU
 from fedlite.nn.losses import CrossEntropy, Loss, SquaredError
 from fedlite.nn.network import Network
-from fedlite.nn.normalization import GroupNorm
+from fedlite.nn.normalization import GroupNorm, refuse_tiny_groups
 from fedlite.nn.pooling import AvgPool, MaxPool
 from fedlite.nn.wiring import Residual
 
@@ -16,7 +16,7 @@ class Model:
     """Whatever can build a network for a data set."""
 
     def build(self, input_shape: tuple[int, ...], n_classes: int) -> Network:
-        """The network for rows of this shape. One "class" stands for a quantity."""
+        """The network for rows of this shape. One "class" stands for a regression's target."""
         raise NotImplementedError
 
 
@@ -29,9 +29,12 @@ class Architecture(Model, Settings):
     def build(self, input_shape: tuple[int, ...], n_classes: int) -> Network:
         check_instance("loss", self.loss, Loss | None, "fl.nn.SquaredError()")
         if n_classes == 1 and isinstance(self.loss, CrossEntropy):
-            raise FedliteError("CrossEntropy needs classes, but the label is a quantity")
+            raise FedliteError("CrossEntropy needs classes, but this is a regression")
         loss = self.loss or (SquaredError() if n_classes == 1 else CrossEntropy())
-        return Network([*self._body(input_shape, n_classes), Dense(n_classes)], input_shape, loss)
+        layers = [*self._body(input_shape, n_classes), Dense(n_classes)]
+        network = Network(layers, input_shape, loss)
+        refuse_tiny_groups(network.nodes)
+        return network
 
     def _body(self, input_shape: tuple[int, ...], n_classes: int) -> list[Layer]:
         return []

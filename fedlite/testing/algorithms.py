@@ -139,7 +139,10 @@ def _own_line(error: Exception) -> str:
 
 def _scores(record: Record) -> list[Array]:
     """What comes of the hooks that close a run."""
-    return [State(record).evaluate().client_accuracies, *rewards(record.closing, "test")]
+    scores = State(record).evaluate()
+    if record.sim.federation.task == "regression":
+        return [scores.client_rmse]
+    return [scores.client_accuracies, *rewards(record.closing, "test")]
 
 
 def _outcome(record: Record) -> list[Array]:

@@ -6,7 +6,7 @@ from itertools import combinations, product
 
 import numpy as np
 
-from fedlite.algorithms.gossip import Gossip
+from fedlite.algorithms.gossip import Gossip, Neighbours
 from fedlite.engine import Part, Server, Updates
 from fedlite.parts import Median
 from fedlite.randomness import generator
@@ -53,10 +53,9 @@ class SmallestEntry(Part):
 class OwnDegree(Gossip):
     """The plain mean of a client and its neighbours. W's rows sum to 1, but its columns do not."""
 
-    def setup(self, server: Server) -> None:
-        super().setup(server)
-        linked = server.state.mixing > 0
-        server.state.mixing = linked / linked.sum(axis=1, keepdims=True)
+    def _neighbours(self, n: int) -> Neighbours:
+        linked = [others for others, _ in super()._neighbours(n)]
+        return [(others, np.full(len(others), 1 / (1 + len(others)))) for others in linked]
 
 
 def _quantizing() -> Iterator[Row]:

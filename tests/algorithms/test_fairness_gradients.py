@@ -114,8 +114,15 @@ def test_cffl_with_equal_clients_is_fedavg(digits):
     assert_all_end_with(state, run(fl.FedAvg(), federation)[-1].w)
 
 
+@pytest.mark.parametrize("n", [2, 3, 5])
+def test_cffl_keeps_a_few_equal_clients(digits, n):
+    federation = fl.partition(digits, n_clients=n, rows_per_client=100)
+    trace = play(fl.CFFL(), MODEL, federation, rounds=30, contributions=[0.5] * n)[-1].trace
+    assert trace.members.tolist() == list(range(n))
+
+
 @pytest.mark.parametrize(
-    "settings", [{}, {"theta": 0.2, "tame": True}, {"factors": (0.2, 0.4, 0.6, 0.8, 1)}]
+    "settings", [{"tame": False}, {"theta": 0.2}, {"factors": (0.2, 0.4, 0.6, 0.8, 1)}]
 )
 def test_cffl_by_hand(ragged, settings):
     method = fl.CFFL(threshold=0, validation_rows=90, **FULL | settings)
@@ -125,7 +132,9 @@ def test_cffl_by_hand(ragged, settings):
     for state in run(method, ragged):
         delta = steps(network, ragged, own).clip(-0.01, 0.01)
         own, u = own + delta, np.array([plain_top(d, method.theta) for d in delta])
-        v = np.array([accuracy(network, ragged, x, 90) for x in (w + u if method.tame else own)])
+        v = np.array(
+            [accuracy(network, ragged, x, 90) for x in (w + u if method.theta < 1 else own)]
+        )
         s = v / v.sum()
         r = r / 2 + np.sinh(5 * s) / 2 if method.tame else np.sinh(5 * (0.8 * r + 0.2 * s))
         r, G = r / r.sum(), pi @ u
@@ -285,5 +294,5 @@ def test_the_reply_of_a_client_that_was_not_drawn(ragged):
         def aggregate(self, server, replies):
             server.w = replies[5].w
 
-    with pytest.raises(fl.FedliteError, match="client 5 was not drawn in round 1"):
+    with pytest.raises(fl.FedliteError, match="index 5 was not sampled in round 1"):
         run(Asking(), ragged)

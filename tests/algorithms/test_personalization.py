@@ -17,6 +17,7 @@ PERSONAL = [
 MODEL = fl.MLP((8, 6))  # its layers begin at 0, 520 and 574, and end at 644
 HEAD, BODY = slice(574, None), slice(574)
 HEAVY = {"momentum": 0.5, "weight_decay": 0.1, "clip": 2.0}
+COLD = {"warm_start": False}
 B = np.array([[1.0, 0], [0, 2], [-3, 1], [6, 5]])
 BOWLS = Quadratic(np.eye(2), B)  # f_i(x) = ½‖x − b_i‖²
 CURVED = Quadratic.random(4, 3, noise=0)
@@ -56,15 +57,15 @@ def test_the_defaults_learn_digits(digits, name, model):
         (fl.FedProx(mu=0, carry=True, **HEAVY), fl.FedAvg(carry=True, **HEAVY)),
         (fl.FedProx(mu=5, local_steps=1), fl.FedAvg(local_steps=1)),
         (fl.FedProxFT(mu=5, local_steps=1, scope="all"), fl.FedAvgFT(local_steps=1, scope="all")),
-        (fl.FedMTL(lam=0, ridge=0, **HEAVY), fl.Local(**HEAVY)),
+        (fl.FedMTL(lam=0, ridge=0, **COLD, **HEAVY), fl.Local(**HEAVY)),
         (fl.LGFed(shared_layers=3, weighting="uniform"), fl.FedAvg(weighting="uniform")),
         (fl.LGFed(warmup_rounds=3), fl.FedAvg()),
         (fl.LGFed(warmup_rounds=3, refit=True), fl.FedAvgFT(scope="all", ft_epochs=1)),
         (fl.LGFed(shared_layers=0), fl.Local()),
         (fl.APFL(alpha=0, **HEAVY), fl.FedAvg(weighting="uniform", **HEAVY)),
-        (fl.APFL(alpha=1, **HEAVY), fl.Local(**HEAVY)),
-        (fl.Ditto(lam=0, **HEAVY), fl.Local(**HEAVY)),
-        (fl.Ditto(lam=0, personal_lr=0.03, personal_epochs=2), fl.Local(lr=0.03, epochs=2)),
+        (fl.APFL(alpha=1, **COLD, **HEAVY), fl.Local(**HEAVY)),
+        (fl.Ditto(lam=0, **COLD, **HEAVY), fl.Local(**HEAVY)),
+        (fl.Ditto(lam=0, personal_lr=0.03, personal_epochs=2, **COLD), fl.Local(lr=0.03, epochs=2)),
         (fl.Ditto(start=4), fl.FedAvg()),
         (fl.Ditto(start=4, lam=0, refit=True), fl.FedAvgFT(scope="all", ft_epochs=1)),
     ],
@@ -187,11 +188,40 @@ def test_fed_mtl_reaches_its_closed_form():
     assert_allclose(kept(state), (B + B.mean(axis=0)) / 2, atol=1e-9)
 
 
+WARM = [fl.APFL, fl.Ditto, fl.FedMTL, fl.FedRep, fl.LGFed]
+
+
+@pytest.mark.parametrize("method", WARM)
+@pytest.mark.parametrize("absence", [{"participation": 0.1}, {"held_out": 15}], ids=str)
+def test_a_client_that_never_trained_has_what_the_server_learnt(digits, method, absence):
+    federation = fl.partition(digits, n_clients=20)
+    summary = fl.run(method(), fl.MLP(), federation, rounds=15, eval_every=0, **absence).summary()
+    assert (summary["never_drawn_accuracy"] or summary["held_out_accuracy"]) > 0.8
+
+
+@pytest.mark.parametrize("method", WARM)
+def test_a_warm_start_changes_nothing_if_everyone_is_in_round_one(ragged, method):
+    warm, cold = (play(method(warm_start=x), MODEL, ragged, rounds=2)[-1] for x in (True, False))
+    assert_array_equal(final(warm), final(cold))
+
+
+@pytest.mark.parametrize("method", [fl.Ditto(lam=0), fl.APFL(alpha=1)], ids=["Ditto", "APFL"])
+@pytest.mark.parametrize("parts", [[], [fl.parts.Dropout(0.5)]], ids=["sampled", "lost"])
+def test_a_private_model_starts_from_the_global_one_of_its_first_round(method, parts):
+    started = set()
+    for state in toy(method, rounds=12, participation=0.5, parts=parts):
+        for i in set(state.drawn) - started:
+            if not np.array_equal(state.client_state(i).v, BOWLS.start):  # its reply arrived
+                assert_allclose(state.client_state(i).v, state.messages(i)[1].w)
+                started.add(i)
+    assert len(started) == 4
+
+
 @pytest.mark.parametrize("ridge, used", [(0.25, 0.25), (None, 0.01)])
 def test_fed_mtl_with_one_client_a_round_is_local_with_weight_decay(ridge, used):
     a, b = (
         toy(method, rounds=6, participation=0.25)[-1]
-        for method in (fl.FedMTL(lam=9, ridge=ridge), fl.Local(weight_decay=2 * used))
+        for method in (fl.FedMTL(lam=9, ridge=ridge, **COLD), fl.Local(weight_decay=2 * used))
     )
     assert_allclose(kept(a), kept(b))
 

@@ -154,7 +154,7 @@ def test_eval_every(ragged, every, expected):
 @pytest.mark.parametrize("model", [fl.Linear(), fl.MLP(), fl.CNN()], ids=repr)
 @pytest.mark.parametrize("method", [fl.FedAvg, fl.Local, fl.PSE])
 def test_a_huge_step_size_names_round_and_client(ragged, method, model):
-    with pytest.raises(fl.FedliteError, match=r"diverged in round 1 on client \d: lower the step"):
+    with pytest.raises(fl.FedliteError, match=r"diverged in round 1 on .* index \d: lower the lea"):
         fl.run(method(lr=1e6), model, ragged, rounds=3)
 
 

@@ -76,7 +76,7 @@ def test_schedules_in_the_last_of_four_rounds(schedule, factors):
     ],
 )
 def test_the_tuned_step_is_the_plain_formula(ragged, settings):
-    sgd = fl.FedAvg(batch_size=None, epochs=4, **settings)
+    sgd = fl.FedAvg(batch_size=None, epochs=4, **settings).with_defaults("classification")
     network, w0 = start(MODEL, ragged)
     is_weight = np.r_[[1] * 320, [0] * 5, [1] * 50, [0] * 10]
     (state,) = play(sgd, MODEL, ragged, rounds=1)
@@ -185,19 +185,44 @@ def test_adam_is_scikit_learns(ragged, momentum, beta1):
 
 @pytest.mark.parametrize("name", METHODS)
 def test_every_method_learns_with_adam(digits, name):
-    method, federation = METHODS[name](optimizer="adam", lr=0.01), fl.partition(digits, n_clients=3)
+    method, federation = METHODS[name](optimizer="adam"), fl.partition(digits, n_clients=3)
     rounds = 40 if name == "l2gd" else 2 if name == "pse" else 10
     result = fl.run(method, fl.MLP((32,)), federation, rounds=rounds, eval_every=0)
     assert result.client_accuracies.max() > 0.85
 
 
-def test_iafl_needs_no_memory_for_pairs_of_clients():
+def test_each_draw_gives_new_numbers_and_each_purpose_its_own(ragged):
+    @dataclass(frozen=True, kw_only=True)
+    class Noisy(fl.Algorithm):
+        other: bool
+
+        def local(self, client, message):
+            first = client.draw("noise", lambda rng: rng.normal(size=3))
+            if self.other:
+                client.draw("other", lambda rng: rng.normal(size=3))
+            client.trace.noise = [first, client.draw("noise", lambda rng: rng.normal(size=3))]
+            return message
+
+        def aggregate(self, server, replies):
+            server.trace.noise = [server.rng("noise").normal(size=3) for _ in range(2)]
+
+    def drawn(other, block_size):
+        states = play(Noisy(other=other), MODEL, ragged, rounds=2, block_size=block_size)
+        traces = [state.client_trace(i) for state in states for i in range(5)]
+        return np.array([trace.noise for trace in traces + [state.trace for state in states]])
+
+    numbers = drawn(other=False, block_size=None)
+    assert len(np.unique(numbers)) == numbers.size
+    assert_array_equal(numbers, drawn(other=True, block_size=1))
+
+
+@pytest.mark.parametrize("method", [fl.IAFL(), fl.Gossip()], ids=lambda method: method.label)
+def test_no_memory_is_needed_for_pairs_of_clients(method):
     def peak(n):
         X = np.random.default_rng(0).normal(size=(4 * n, 2))
         federation = fl.partition(fl.Dataset(X, X[:, 0] > 0), n_clients=n)
-        states = fl.rounds(fl.IAFL(), fl.Linear(), federation, rounds=1, contributions=[0.5] * n)
         tracemalloc.start()
-        next(states)
+        next(fl.rounds(method, fl.Linear(), federation, rounds=1, contributions=[0.5] * n))
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return most

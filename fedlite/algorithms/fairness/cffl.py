@@ -23,14 +23,14 @@ class CFFL(GradientReward):
 
         w_i ← w_i + Δ_i,  u_i = top(Δ_i, θ)      each entry of Δ_i is clipped to ±`bound`
         s_i = share of the accuracies on V       of w_i, or of w + u_i if θ < 1
-        r_i ← sinh(α·(0.8·r_i + 0.2·s_i))        scaled to sum 1 over the members R
+        r_i ← (r_i + sinh(α·s_i))/2              scaled to sum 1 over the members R
         G = Σ_R π_i·u_i,  q_i = ω_i·r_i/max r    with worth="given", c_i in place of r_i
         w_i ← w_i + top(G, q_i) − ω_i·u_i
 
     π_i = n_i/Σn and ω_i = n_i/max n, or both are `factors`: where clients differ in how many
     classes they hold, the authors take the share of the classes. A member whose r_i falls below
-    `threshold`/|R| trains alone from then on. With few clients r feeds on itself until one has
-    nearly all; `tame` uses r_i ← (r_i + sinh(α·s_i))/2 instead.
+    `threshold`/|R| trains alone from then on. The authors' code, `tame=False`, has
+    r_i ← sinh(α·(0.8·r_i + 0.2·s_i)), in which r feeds on itself among five members or fewer.
 
     Lyu, Xu, Wang and Yu, "Collaborative Fairness in Federated Learning", in Federated Learning:
     Privacy and Incentive, Springer 2020.
@@ -46,7 +46,7 @@ class CFFL(GradientReward):
     theta: Portion = 1.0
     bound: Positive | None = 0.01
     threshold: Fraction = 1 / 3
-    tame: bool = False
+    tame: bool = True
     factors: tuple[Portion, ...] | None = None
     validation_rows: Count | None = None  # score on the first rows of V only
 

@@ -74,6 +74,6 @@ def _sources(server: Server, quotas: Array, clients: range) -> Array:
     sources = np.zeros((len(clients), len(quotas)), bool)
     for row, i in zip(sources, clients):
         row[i] = True
-        others = server.rng("sources", i).permutation(np.flatnonzero(~row))
+        others = server.rng("sources", i, server.round).permutation(np.flatnonzero(~row))
         row[others[: math.ceil(quotas[i] * len(others) - 1e-9)]] = True
     return sources

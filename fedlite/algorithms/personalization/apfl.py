@@ -17,7 +17,8 @@ class APFL(Algorithm):
 
     All three step on the same batch, from the values before the step. α moves only if `adaptive`,
     and stays from 0 to 1. The server takes the plain mean of the x, and a client ends with its
-    mixture of v and the newest mean.
+    mixture of v and the newest mean. v is the global model until the client is first sampled;
+    without `warm_start` it is the initial weights, as in the paper.
 
     Deng, Kamani and Mahdavi, "Adaptive Personalized Federated Learning", arXiv 2003.13461.
 
@@ -30,12 +31,15 @@ class APFL(Algorithm):
 
     alpha: Fraction = 0.75
     adaptive: bool = False
+    warm_start: bool = True
 
     def client_state(self, w: Array) -> dict[str, Any]:
         return {"v": w, "alpha": self.alpha}
 
     def local(self, client: Client, message: Message) -> Message:
-        x, v, alpha = client.descent(message.w), client.descent(client.state.v), client.state.alpha
+        x = client.descent(message.w)
+        v = client.descent(self._private(client, message))
+        alpha = client.state.alpha
         for batch, lr in client.steps():
             g = client.grad(alpha * v.w + (1 - alpha) * x.w, batch)
             slope = ((v.w - x.w) * g).sum(axis=-1, keepdims=True) if self.adaptive else 0
@@ -50,4 +54,7 @@ class APFL(Algorithm):
 
     def personal(self, client: Client, message: Message) -> Message:
         alpha = client.state.alpha
-        return Message(w=alpha * client.state.v + (1 - alpha) * message.w)
+        return Message(w=alpha * self._private(client, message) + (1 - alpha) * message.w)
+
+    def _private(self, client: Client, message: Message) -> Array:
+        return client.if_new(message.w, client.state.v) if self.warm_start else client.state.v

@@ -18,10 +18,11 @@ class Ditto(FedAvg):
 
         v ← v − η·(g_i(v) + λ·(v − w)),  where w is what the client was sent
 
-    This takes `personal_epochs` at `personal_lr`, by default as for the global model. Two options
-    are ours, and match `PSE`. A `start` above 1 (None: the second half) is a warm start: v is the
-    global model until that round. With `refit`, every client ends with one more personal pass,
-    against the final w.
+    This takes `personal_epochs` at `personal_lr`, by default as for the global model. v is the
+    global model until the client is first sampled; without `warm_start` it is the initial weights,
+    as in the paper. Two options are ours, and match `PSE`. With a `start` above 1 (None: the second
+    half), v is the global model until that round. With `refit`, every client ends with one more
+    personal pass, against the final w.
 
     Li, Hu, Beirami and Smith, "Ditto: Fair and Robust Federated Learning Through
     Personalization", ICML 2021.
@@ -38,10 +39,11 @@ class Ditto(FedAvg):
     personal_epochs: Repeats | None = None
     start: Count | None = 1
     refit: bool = False
+    warm_start: bool = True
     reward_passes: Repeats = 0
 
     def client_state(self, w: Array) -> dict[str, Any]:
-        return {"v": w, "started": self.start == 1}
+        return {"v": w, "started": self.start == 1 and not self.warm_start}
 
     def local(self, client: Client, message: Message) -> Message:
         if client.round >= (self.start or client.rounds // 2 + 1):

@@ -21,6 +21,9 @@ class FedMTL(Local):
     is for linear models. Both penalties default to the customary 10^−(⌊log₁₀ P⌋ + 2) for P
     weights, which is all but `Local`. For real coupling, try `lam` from 0.01 to 0.5.
 
+    A client that has yet to train is sent the mean of the others' models to start from, unless
+    `warm_start` is off. If it was never sampled, it ends by training that for ten epochs.
+
     Smith, Chiang, Sanjabi and Talwalkar, "Federated Multi-Task Learning", NIPS 2017.
 
     >>> import fedlite as fl
@@ -31,20 +34,28 @@ class FedMTL(Local):
 
     lam: NonNegative | None = None
     ridge: NonNegative | None = None
+    warm_start: bool = True
 
     uploads = {"w": "other"}
     averages = False
     _spelling = ("FedMTL", "Fed-MTL")
 
     def setup(self, server: Server) -> None:
-        server.state.models = {}  # the latest of each client; the others still hold server.w
+        server.state.models = {}  # the latest of each client that has trained
 
-    def assign(self, server: Server) -> Message | list[Message]:
-        if server.closing:
-            return Message()
-        models = [server.state.models.get(i, server.w) for i in server.drawn.tolist()]
-        total, m = sum(models), len(models)
-        return [Message(others=total - x, m=m) for x in models]
+    def assign(self, server: Server) -> list[Message]:
+        known = server.state.models
+        drawn = server.drawn.tolist()
+        is_warm = self.warm_start and known and not known.keys() >= set(drawn)
+        start = sum(known.values()) / len(known) if is_warm else server.w
+        total = sum(known.get(i, start) for i in drawn)
+        messages = []
+        for i in drawn:
+            arrays = {"start": start} if is_warm and i not in known else {}
+            if not server.closing:
+                arrays |= {"others": total - known.get(i, start), "m": len(drawn)}
+            messages.append(Message(None, **arrays))
+        return messages
 
     def local(self, client: Client, message: Message) -> Message:
         customary = 10.0 ** -(int(math.log10(client.network.size)) + 2)
@@ -54,9 +65,14 @@ class FedMTL(Local):
             mean = (x + message.others) / message.m
             return client.grad(x, batch) + 2 * lam * (x - mean) + 2 * ridge * x
 
-        client.state.w = client.train(client.state.w, grad)
+        client.state.w = client.train(message.arrays.get("start", client.state.w), grad)
         return Message(w=client.state.w)
 
     def aggregate(self, server: Server, replies: Replies) -> None:
         for k, x in enumerate(replies.stack("w")):
             server.state.models[int(server.drawn[k])] = x
+
+    def personal(self, client: Client, message: Message) -> Message:
+        if "start" in message.arrays:
+            return Message(w=client.train(message.start, epochs=10))
+        return Message(w=client.state.w)

@@ -19,8 +19,8 @@ class FedRep(Local):
         h_i ← SGD on f_i(φ, ·) for `head_epochs`
         φ_i ← SGD on f_i(·, h_i) for `epochs`             φ ← Σ n_i·φ_i / Σ n_i
 
-    A client ends with the newest body and its own head. That head is stale if the client has not
-    been drawn for long: with `refit`, every client first trains it once more.
+    A client ends with the newest body and its own head. One that was never sampled has no head
+    yet, so it first trains one on that body, unless `warm_start` is off. With `refit`, all do.
 
     Collins, Hassani, Mokhtari and Shakkottai, "Exploiting Shared Representations for Personalized
     Federated Learning", ICML 2021.
@@ -34,6 +34,7 @@ class FedRep(Local):
 
     head_epochs: Repeats = 10
     refit: bool = False
+    warm_start: bool = True
     weighting: Literal["size", "uniform"] = "size"
 
     uploads = {"body": "model"}
@@ -43,7 +44,8 @@ class FedRep(Local):
 
     def local(self, client: Client, message: Message) -> Message:
         body = slice(client.network.head.start)
-        client.state.w = client.train(self._with_head(client, message, train=True), only=body)
+        w = train_head(client, self._joined(client, message), epochs=self.head_epochs)
+        client.state.w = client.train(w, only=body)
         return Message(body=client.state.w[:, body])
 
     def aggregate(self, server: Server, replies: Replies) -> None:
@@ -51,9 +53,13 @@ class FedRep(Local):
         server.w = np.concatenate([body, server.w[server.network.head]])
 
     def personal(self, client: Client, message: Message) -> Message:
-        return Message(w=self._with_head(client, message, train=self.refit))
+        w = self._joined(client, message)
+        if self.refit or (self.warm_start and client.is_new.any()):
+            trained = train_head(client, w, epochs=self.head_epochs)
+            w = trained if self.refit else client.if_new(trained, w)
+        return Message(w=w)
 
-    def _with_head(self, client: Client, message: Message, train: bool) -> Array:
-        w, head = client.state.w.copy(), client.network.head
-        w[:, : head.start] = message.body
-        return train_head(client, w, epochs=self.head_epochs) if train else w
+    def _joined(self, client: Client, message: Message) -> Array:
+        w = client.state.w.copy()
+        w[:, : client.network.head.start] = message.body
+        return w

@@ -1,6 +1,6 @@
 """Fine-tuning, which any method with a global model can end with, and FedAvg+FT."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
@@ -17,7 +17,7 @@ from fedlite.nn import Batch
 class FineTuning(Algorithm):
     """After the last round, every client tunes a copy of the global model on its plain loss.
 
-    It trains the last layer (`scope="head"`) or all of them for `ft_epochs`, at the step size
+    It trains the last layer (`scope="head"`) or all of them for `ft_epochs`, at the learning rate
     `ft_lr` or else `lr`. Nothing goes back to the server.
 
     The defaults are those of Collins, Hassani, Mokhtari and Shakkottai, "Exploiting Shared
@@ -60,7 +60,8 @@ def train_head(client: Client, w: Array, **settings: Any) -> Array:
     if not head.start:
         return client.train(w, **settings)
     features = np.concatenate([network.features(w, batch.X) for batch in client.all_rows()], axis=1)
-    top, block = network.top(), arange_beside(len(features), features)[:, None]
+    top = replace(client, network=network.top())
+    block = arange_beside(len(features), features)[:, None]
     gradient = np.zeros_like(w, shape=(len(features), network.size))
 
     def grad(w: Array, batch: Batch) -> Array:

@@ -37,7 +37,7 @@ class L2GD(Local):
 
     @property
     def gamma(self) -> float:
-        return self.lr * self.lam * (1 - self.p) / self.p
+        return self.learning_rate * self.lam * (1 - self.p) / self.p
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -21,6 +21,8 @@ class LGFed(Local):
     `shared_layers` counts layers with weights: by default 2, or fewer if none would stay private.
     The first `warmup_rounds` are FedAvg, and each client's ℓ_i then starts from their result.
     A client ends with its ℓ_i under the newest h. With `refit`, it first trains both once more.
+    One that was never sampled has no ℓ_i yet, so it first trains one under that h for ten epochs,
+    unless `warm_start` is off.
 
     Liang, Liu, Ziyin, Salakhutdinov and Morency, "Think Locally, Act Globally: Federated Learning
     with Local and Global Representations", arXiv 2001.01523.
@@ -34,6 +36,7 @@ class LGFed(Local):
     shared_layers: Natural | None = None
     warmup_rounds: Natural = 0
     refit: bool = False
+    warm_start: bool = True
     weighting: Literal["size", "uniform"] = "size"
 
     _spelling = ("LGFed", "LG-Fed")
@@ -69,6 +72,9 @@ class LGFed(Local):
 
     def personal(self, client: Client, message: Message) -> Message:
         w = self._joined(client, message)
+        if self.warm_start and client.is_new.any():
+            early = slice(self._cut(client.network))
+            w = client.if_new(client.train(w, only=early, epochs=10), w)
         return Message(w=client.train(w) if self.refit else w)
 
     def _joined(self, client: Client, message: Message) -> Array:

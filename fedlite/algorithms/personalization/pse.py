@@ -43,10 +43,9 @@ class PSE(Algorithm):
     [8, 16]
     """
 
-    lr: NonNegative = 0.05
     epochs: Repeats = 3
     momentum: Fraction = 0.5
-    personal_lr: NonNegative = 0.01
+    personal_lr: NonNegative | None = None  # None: a fifth of the default `lr`
     personal_epochs: Repeats = 2
     xi: NonNegative = 2.5
     kappa: NonNegative = 8.0
@@ -64,6 +63,10 @@ class PSE(Algorithm):
         super().__post_init__()
         if self.test_rule == "global" and not self.global_branch:
             raise FedliteError("test_rule='global' predicts by p, which needs global_branch=True")
+
+    def _defaults(self, task: str) -> dict[str, Any]:
+        defaults = super()._defaults(task)
+        return defaults | {"personal_lr": defaults["lr"] / 5}
 
     def client_state(self, w: Array) -> dict[str, Any]:
         return {"w": w, "started": self.start == 1}

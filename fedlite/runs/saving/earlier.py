@@ -8,11 +8,15 @@ from typing import Any
 ADDED: dict[str, dict[str, Any]] = {
     "Options": {"held_out": 0, "parts": ()},
     "Architecture": {"loss": None},
-    "Training": {"optimizer": "sgd"},
+    "Training": {"optimizer": "sgd", "polyak": False},
     "FedAvg": {"reward_steps": None, "reward_clip": None},
     "CGSV": {"gamma_schedule": "constant", "weighting": "reputation"},
     "FedAVE": {"gamma_schedule": "constant"},
-    "LGFed": {"refit": False},
+    "LGFed": {"refit": False, "warm_start": False},
+    "APFL": {"warm_start": False},
+    "Ditto": {"warm_start": False},
+    "FedMTL": {"warm_start": False},
+    "FedRep": {"warm_start": False},
 }
 
 
