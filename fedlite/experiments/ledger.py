@@ -11,8 +11,8 @@ import numpy as np
 from fedlite.checks import FedliteError
 from fedlite.data.dataset import Dataset
 from fedlite.experiments.old_lines import upgraded
-from fedlite.runs.saving.files import blaming, replacing
-from fedlite.runs.saving.identity import changes
+from fedlite.runs.saving.files import blaming, locked, replacing
+from fedlite.runs.saving.matching import changes
 
 Line = dict[str, Any]
 
@@ -54,10 +54,8 @@ class Ledger:
 
     def add(self, file: str, line: Line) -> None:
         """Several processes may add to a folder at once, and any may be killed."""
-        from filelock import FileLock
-
         path, text = self.folder / f"{file}.jsonl", json.dumps(line, allow_nan=False)
-        with FileLock(self.folder / ".lock"), replacing(path) as new:
+        with locked(self.folder, wait=60), replacing(path) as new:
             before = path.read_text("utf-8").splitlines() if path.exists() else []
             new.write("".join(f"{x}\n" for x in sorted({*before, text})).encode())
 

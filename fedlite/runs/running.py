@@ -8,7 +8,7 @@ from functools import cache
 from itertools import chain
 from typing import Any
 
-from fedlite.checks import FedliteError, Natural, as_path, check, rules_of, unknown
+from fedlite.checks import Natural, as_path, check, rules_of, unknown
 from fedlite.data.federation import Federation
 from fedlite.engine import Algorithm
 from fedlite.engine.simulation import Options, Simulation
@@ -21,7 +21,7 @@ from fedlite.runs.result import Result
 from fedlite.runs.saving import files
 from fedlite.runs.saving.checkpoints import Checkpoints, check_folder
 from fedlite.runs.saving.finished import write_result
-from fedlite.runs.saving.identity import fingerprint, identity, unrecorded
+from fedlite.runs.saving.identity import fingerprint, identity
 from fedlite.runs.state import State
 from fedlite.runs.summary import add_point, summarise
 
@@ -81,15 +81,6 @@ def _play_in(saves: Checkpoints, every: int) -> Result:
     summary = check_folder(folder, saves.wanted, sim.rounds)
     if summary is None:
         return _play(sim, every, saves)
-    if names := unrecorded(saves.wanted):  # only playing it can tell whether it is the same run
-        result = _play(sim, every)
-        found = result.summary()
-        if any(x not in (None, found[name]) for name, x in summary.items() if type(x) is not dict):
-            raise FedliteError(
-                f"{folder} holds another run: the setting {names[0]} has the same name as before, "
-                "but gives another result. Choose a new folder"
-            )
-        return result
     if not (folder / "summary.json").exists():
         files.write_json(folder / "summary.json", summary)
     return _result(summary, first=begin(sim, saved_contributions(summary)), last=saves.last())

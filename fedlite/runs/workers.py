@@ -1,8 +1,11 @@
 """Calling one function many times: here, in local processes, or on a Dask cluster."""
 
+import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
+from threading import Thread
 from typing import Any, NamedTuple
 
 from fedlite.checks import FedliteError
@@ -30,6 +33,24 @@ def _guarded(function: Callable[[Any, Any], Any], k: int, shared: Any, own: Any)
         return k, _failure(error)
 
 
+def _as_worker(parent: int, *call: Any) -> tuple[int, Any]:
+    if os.getpid() != parent and os.name == "posix":
+        _end_with(parent)
+    return _guarded(*call)
+
+
+@cache
+def _end_with(parent: int) -> None:
+    """End this process once its parent is killed, or it would go on and keep its folder locked."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        os._exit(1)
+
+    Thread(target=watch, daemon=True).start()
+
+
 def _failure(error: BaseException) -> Failure:
     named = "" if isinstance(error, FedliteError) else f"{type(error).__name__}: "
     return Failure(named + " ".join(str(error).split()))
@@ -42,14 +63,16 @@ def _on_joblib(
 
     from joblib import Parallel, delayed
 
-    left = {k: delayed(_guarded)(function, k, *call) for k, call in enumerate(calls)}
+    left = {k: delayed(_as_worker)(os.getpid(), function, k, *call) for k, call in enumerate(calls)}
     with suppress(BrokenExecutor):
-        for k, value in Parallel(jobs, return_as="generator_unordered")(list(left.values())):
+        for k, value in Parallel(jobs, "loky", return_as="generator_unordered")(
+            list(left.values())
+        ):
             del left[k]
             yield k, value
     for k, task in left.items():  # a worker died, so try the rest alone to find which kills it
         try:
-            yield from Parallel(jobs)([task])
+            yield from Parallel(jobs, "loky")([task])
         except BrokenExecutor as error:
             yield k, _failure(error)
 

@@ -4,7 +4,9 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 
+import filelock
 import pytest
 
 import fedlite as fl
@@ -47,6 +49,31 @@ def test_a_folder_in_use_is_refused_and_then_free(ragged, tmp_path):
             fl.compare([fl.FedAvg()], MODEL, ragged, rounds=1, out=tmp_path)
     assert not os.listdir(tmp_path)
     assert fl.run(fl.FedAvg(), MODEL, ragged, rounds=1, out=tmp_path).rounds == 1
+
+
+def test_a_file_system_without_locks_still_keeps_a_second_run_out(ragged, tmp_path, monkeypatch):
+    def unsupported(self):  # as filelock 3.16 does
+        raise NotImplementedError
+
+    monkeypatch.setattr(filelock.FileLock, "_acquire", unsupported)
+    with files.locked(tmp_path), pytest.raises(fl.FedliteError, match="delete .*fedlite-in-use"):
+        fl.run(fl.FedAvg(), MODEL, ragged, rounds=1, out=tmp_path)
+    fl.run(fl.FedAvg(), MODEL, ragged, rounds=1, out=tmp_path)
+    assert len(os.listdir(tmp_path)) == 4
+
+
+@pytest.mark.skipif(os.name != "posix", reason="a worker watches its parent only there")
+def test_the_workers_of_a_killed_comparison_let_go_of_their_folders(tmp_path):
+    words = "compare fedavg --seeds 2 --jobs 2 --rounds 1000000 --out".split()
+    parent = subprocess.Popen([sys.executable, "-m", "fedlite", *words, tmp_path])
+    while len(started := list(tmp_path.glob("*/*/checkpoint.npz"))) < 2 and parent.poll() is None:
+        time.sleep(0.05)
+    parent.kill()
+    parent.wait()
+    assert len(started) == 2
+    for checkpoint in started:
+        with files.locked(checkpoint.parent, wait=60):
+            assert checkpoint.exists()
 
 
 @pytest.mark.parametrize("change", [{"seed": 1}, {"held_out": 1}, {"dtype": "float64"}])

@@ -1,10 +1,12 @@
 """What a saved run's settings must match, as the library and users' methods grow."""
 
 import json
-import shutil
+import warnings
 from dataclasses import dataclass, make_dataclass
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -48,27 +50,25 @@ def test_nested_settings_are_recorded_by_class_and_fields(ragged, tmp_path):
     identity = json.loads((tmp_path / "run.json").read_text())["identity"]
     assert identity["settings"]["shape"] == [{"class": "Inner", "a": 1}]
     run(version("Inner", ("a", 1), ("b", 2))())
-    for other in version("Inner", ("a", 2)), version("Other", ("a", 1)):
-        with pytest.raises(fl.FedliteError, match="holds another run: shape was"):
-            run(other())
+    with pytest.raises(fl.FedliteError, match="holds another run: a was 1 and is now 2"):
+        run(version("Inner", ("a", 2))())
+    with pytest.raises(fl.FedliteError, match="class was 'Inner' and is now 'Other'"):
+        run(version("Other", ("a", 1))())
 
 
 def test_another_lambda_never_gets_the_first_ones_result(ragged, tmp_path):
-    def run(factor, out=None):
-        return fl.run(Shaped(shape=lambda w: factor * w), MODEL, ragged, rounds=5, out=out)
+    def run(factor):
+        return fl.run(Shaped(shape=lambda w: factor * w), MODEL, ragged, rounds=5, out=tmp_path)
 
-    first = run(1, tmp_path / "done").summary()
-    assert run(1, tmp_path / "done").summary() == first
-    with pytest.raises(fl.FedliteError, match="<lambda> has the same name"):
-        run(0, tmp_path / "done")
-    assert fl.open_run(tmp_path / "done").summary() == first
-
-    unfinished = shutil.copytree(tmp_path / "done", tmp_path / "unfinished")
-    (unfinished / "result.npz").unlink()
-    with pytest.warns(UserWarning, match="<lambda> cannot be recorded"):
-        assert run(0, unfinished).summary() == run(0).summary() != first
+    first = run(1).summary()
+    with warnings.catch_warnings(action="error"):
+        assert run(1).summary() == first
+    with pytest.warns(UserWarning), pytest.raises(fl.FedliteError, match="value of factor has"):
+        run(0)
+    assert fl.open_run(tmp_path).summary() == first
 
 
+@pytest.mark.filterwarnings("ignore:the value of factor")
 def test_nor_does_it_in_a_comparison(ragged, tmp_path):
     def compare(factor):
         method = Shaped(shape=lambda w: factor * w)
@@ -76,3 +76,27 @@ def test_nor_does_it_in_a_comparison(ragged, tmp_path):
 
     assert not compare(1).failures
     assert "holds another run" in compare(0).failures[0]["error"]
+
+
+@pytest.mark.parametrize(
+    "renamed, what",
+    [
+        (lambda table: table.rename(columns={"a": "b", "b": "a"}), "columns"),
+        (lambda table: table.replace({"long": "curly"}), "columns"),
+        (lambda table: table.replace({"north": "east"}), "clients"),
+    ],
+)
+def test_the_same_numbers_under_other_names_are_refused(tmp_path, renamed, what):
+    def run(table):
+        federation = fl.partition(
+            fl.load(table, client_column="site", label="y"), fl.ByColumn("site")
+        )
+        return fl.run(fl.FedAvg(), MODEL, federation, rounds=2, out=tmp_path)
+
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(120, 2)), columns=["a", "b"])
+    table["coat"] = ["long", "short", "short"] * 40
+    table["site"] = ["north", "south"] * 60
+    table["y"] = table.a > table.b
+    assert run(table).summary() == run(table.copy()).summary()
+    with pytest.raises(fl.FedliteError, match=f"the names of the {what} have changed"):
+        run(renamed(table))

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from fedlite.backend import put_beside
+from fedlite.backend import get, put_beside
 from fedlite.checks import FedliteError
 from fedlite.engine import Simulation
 from fedlite.engine.round import Round
@@ -21,51 +21,73 @@ from fedlite.runs.contributions import Contributions
 from fedlite.runs.record import Record, begin
 from fedlite.runs.saving import files
 from fedlite.runs.saving.finished import saved_summary
-from fedlite.runs.saving.identity import as_json, changes, unrecorded
+from fedlite.runs.saving.identity import as_json
+from fedlite.runs.saving.matching import differences, doubts, edits, is_same, release
 from fedlite.runs.summary import History
 from fedlite.version import __version__
 
 
 def check_folder(folder: Path, wanted: dict[str, Any], rounds: int) -> dict[str, Any] | None:
-    """The summary, if the folder holds this run finished. Any other run is refused, by name."""
+    """The summary, if the folder holds this very run finished. Any other run is refused, by name.
+
+    A summary is not given if it is in doubt, or if another release worked out its scores.
+    """
     if not files.claim(folder, "run.json"):
         return None
     with files.blaming(folder / "run.json"):
         saved = files.read_json(folder / "run.json")
-        found = changes(saved["identity"], wanted)
+        found = differences(saved["identity"], wanted)
         summary = None if found else saved_summary(folder, rounds)
         if rounds < saved["rounds"] and not summary:
             found.append(f"rounds was {saved['rounds']} and is now {rounds}, but may only grow")
-    if found:
-        raise FedliteError(
-            f"{folder} holds another run: {'; '.join(found)}. Undo that, or choose a new folder"
-        )
-    return summary
+    result = folder / "result.npz"
+    finished = (result.exists() and files.read_tree(result, "identity")) or {}
+    if found := found or edits(finished, wanted):
+        raise _another_run(folder, found)
+    if summary and release(finished) == __version__ and not doubts(finished, wanted):
+        return summary
+    if summary and (rounds < saved["rounds"] or not (folder / "checkpoint.npz").exists()):
+        reasons = doubts(finished, wanted) or [f"fedlite {release(finished)} scored it"]
+        raise _another_run(folder, [reasons[0], "its last checkpoint is gone"])
+    return None
+
+
+def _another_run(folder: Path, reasons: list[str]) -> FedliteError:
+    return FedliteError(
+        f"{folder} holds another run: {'; '.join(reasons)}. Undo that, or choose a new folder"
+    )
 
 
 class Checkpoints:
     """Saves after a round whenever that keeps saving to a tenth of the time."""
 
     def __init__(self, folder: Path, sim: Simulation, wanted: dict[str, Any]) -> None:
-        self.folder, self.sim, self.wanted, self.due = folder, sim, wanted, 0.0
+        self.folder = folder
         self.path = folder / "checkpoint.npz"
+        self.sim = sim
+        self.wanted = wanted
+        self.due = 0.0
+        self.doubted: dict[str, Any] | None = None  # a checkpoint that has yet to be reproduced
 
     def resume(self, scored: Sequence[int]) -> tuple[Record, Record, History]:
-        """The first record, the one to go on from, and its history at the rounds in `scored`."""
+        """The first record, the one to go on from, and its history at the rounds in `scored`.
+
+        If the saved rounds are in doubt, the run starts again, and `save` checks them.
+        """
         saved = self._read()
-        if saved and (reason := self._why_not(saved, scored)):
-            warnings.warn(f"{reason}, so all rounds are played from the start", stacklevel=5)
-            saved = None
-        if saved is None or saved["rounds"] != self.sim.rounds:
-            versions = {"fedlite": __version__, "numpy": np.__version__}
-            versions["python"] = platform.python_version()
-            about = {"identity": self.wanted, "rounds": self.sim.rounds, "versions": versions}
-            files.write_json(self.folder / "run.json", about)
-        if saved is None:
-            first = begin(self.sim)
-            return first, first, {"round": []}
-        with files.blaming(self.path):
-            return self._restore(saved, scored)
+        reasons = doubts(saved["identity"], self.wanted) if saved else []
+        if saved and reasons and saved["round"]:
+            if saved["planned"] and saved["rounds"] != self.sim.rounds:
+                raise _another_run(self.folder, [reasons[0], f"rounds was {saved['rounds']}"])
+            warnings.warn(f"{reasons[0]}, so the saved rounds are played again", stacklevel=5)
+            self.doubted = saved
+        else:
+            self._describe_run()
+        if saved and not reasons and self._can_go_on(saved, scored):
+            with files.blaming(self.path):
+                return self._restore(saved, scored)
+        first = begin(self.sim)
+        return first, first, {"round": []}
 
     def last(self) -> Record | None:
         """The record after the last round, unless a longer run has replaced it."""
@@ -76,6 +98,10 @@ class Checkpoints:
             return self._restore(saved, scored=[])[1]
 
     def save(self, record: Record, history: History, now: bool = False) -> None:
+        if self.doubted:
+            if record.round < self.doubted["round"]:
+                return
+            self._confirm(self.doubted, record)
         start = time.monotonic()
         if start < self.due and record.round < self.sim.rounds and not now:
             return
@@ -105,19 +131,42 @@ class Checkpoints:
 
     def _read(self) -> dict[str, Any] | None:
         saved = files.read_tree(self.path) if self.path.exists() else None
-        if saved and changes(saved.get("identity", {}), self.wanted):
+        if saved and differences(saved.get("identity", {}), self.wanted):
             raise FedliteError(f"{self.path} belongs to another run than run.json beside it")
         return saved
 
-    def _why_not(self, saved: dict[str, Any], scored: Sequence[int]) -> str | None:
-        """Why the saved rounds cannot be built on, if so."""
-        if names := unrecorded(self.wanted):
-            return f"the setting {names[0]} cannot be recorded, and may have changed"
+    def _describe_run(self) -> None:
+        versions = {"fedlite": __version__, "numpy": np.__version__}
+        versions["python"] = platform.python_version()
+        about = {"identity": self.wanted, "rounds": self.sim.rounds, "versions": versions}
+        files.write_json(self.folder / "run.json", about)
+
+    def _can_go_on(self, saved: dict[str, Any], scored: Sequence[int]) -> bool:
+        """Whether the saved rounds are the first of this run, which may have more."""
         unscored = {t for t in scored if t < saved["round"]} - set(saved["history"]["round"])
-        if saved["rounds"] != self.sim.rounds and (saved["planned"] or unscored):
-            cause = "a schedule, contributions or PSE's start" if saved["planned"] else "eval_every"
-            return f"through {cause}, the saved rounds depend on there being {saved['rounds']}"
-        return None
+        if saved["rounds"] == self.sim.rounds or not (saved["planned"] or unscored):
+            return True
+        cause = "a schedule, contributions or PSE's start" if saved["planned"] else "eval_every"
+        warnings.warn(
+            f"through {cause}, the saved rounds depend on there being {saved['rounds']}, so all "
+            "rounds are played from the start",
+            stacklevel=6,
+        )
+        return False
+
+    def _confirm(self, saved: dict[str, Any], record: Record) -> None:
+        """Refuse to replace a checkpoint unless the server and the clients have its weights."""
+        pairs = [(record.last.server.w, saved["w"])]
+        for i, own in record.last.memory.items():
+            before = saved["clients"].get(i, {})
+            pairs += [(own[name], before[name]) for name in own.keys() & before.keys()]
+        if not all(is_same(get(new), old) for new, old in pairs):
+            reason = doubts(saved["identity"], self.wanted)[0]
+            raise _another_run(
+                self.folder, [reason, f"round {record.round} ends with other weights"]
+            )
+        self.doubted = None
+        self._describe_run()
 
     def _restore(
         self, saved: dict[str, Any], scored: Sequence[int]

@@ -20,10 +20,11 @@ from fedlite.backend import Array, get
 from fedlite.checks import FedliteError
 from fedlite.nn import Submodel
 
-FORMAT = 2
+FORMAT = 3
 PARTIAL = ".fedlite-partial"  # the ending of a file that is still being written
 LOCK = ".fedlite-lock"
-LITTER = (LOCK, ".DS_Store", "Thumbs.db", "desktop.ini")
+SOFT_LOCK = ".fedlite-in-use"  # stands in for the lock where a file system has none
+LITTER = (LOCK, SOFT_LOCK, ".DS_Store", "Thumbs.db", "desktop.ini")
 
 
 @contextmanager
@@ -57,19 +58,23 @@ def check_writable(path: Path) -> None:
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[Path]:
+def locked(folder: Path, wait: float = 0) -> Iterator[Path]:
     """Keep other runs out of a folder. The system lifts the lock if this process is killed."""
-    from filelock import FileLock, Timeout
+    from filelock import FileLock, SoftFileLock, Timeout
 
     with ExitStack() as stack:
         try:
             folder.mkdir(parents=True, exist_ok=True)
             if os.access(folder, os.W_OK):  # a finished run may be read from anywhere
-                stack.enter_context(FileLock(folder / LOCK, timeout=0))
+                try:
+                    stack.enter_context(FileLock(folder / LOCK, timeout=wait))
+                except NotImplementedError:
+                    stack.enter_context(SoftFileLock(folder / SOFT_LOCK, timeout=wait))
                 stack.callback(_remove, folder / LOCK)
-        except Timeout:
+        except Timeout as error:
             raise FedliteError(
-                f"another run is using {folder}: wait for it, or choose a new folder"
+                f"another run is using {folder}: wait for it, or choose a new folder. If none "
+                f"is, delete {error.lock_file}"
             ) from None
         except OSError as error:
             raise FedliteError(f"cannot use {folder} as a folder: {error}") from error

@@ -9,17 +9,21 @@ from typing import Any
 import numpy as np
 
 from fedlite.algorithms import METHODS
+from fedlite.backend import Array, put_beside
 from fedlite.checks import FedliteError, as_path, rules_of
 from fedlite.data.federation import Scaler
 from fedlite.engine import Algorithm, Message
 from fedlite.nn import Network
 from fedlite.nn.piece import describe, rebuild
+from fedlite.randomness import generator
 from fedlite.runs.client_model import ClientModel, Meaning
 from fedlite.runs.closing import Closing, Holding
 from fedlite.runs.result import Result
 from fedlite.runs.saving import files, format1
 from fedlite.runs.saving.earlier import when_absent
-from fedlite.runs.saving.identity import as_json, changes
+from fedlite.runs.saving.identity import as_json
+from fedlite.runs.saving.matching import differences, is_same
+from fedlite.runs.saving.own_code import OwnCode
 from fedlite.runs.summary import completed
 
 
@@ -46,6 +50,8 @@ def write_result(
     tree = {"identity": as_json(identity), "summary": summary, "shared": shared}
     tree |= {"w": closing.server.w, "clients": clients(), "order": order}
     with sim.working():
+        if OwnCode({"layers": sim.network.stack}).code:
+            shared["probe"] = _probe(sim.network, closing.server.w)
         files.write_tree(folder / "result.npz", tree)
     files.write_json(folder / "summary.json", summary)
 
@@ -59,7 +65,7 @@ def saved_summary(folder: Path, rounds: int | None = None) -> dict[str, Any] | N
     with files.blaming(path):
         summary, own = files.read_tree(path, "summary"), files.read_tree(path, "identity")
         # Either may have been written first, and lack a setting that was added since.
-        if changes(own or format1.identity(summary), identity, shared_only=True):
+        if differences(own or format1.identity(summary), identity, shared_only=True):
             raise FedliteError(f"{path} belongs to another run than run.json beside it: remove it")
         return completed(summary) if rounds in (None, summary["rounds"]) else None
 
@@ -95,6 +101,13 @@ def _read_model(
         shared = shared if "loss" in shared else format1.shared(shared)
         layers, loss = rebuild((shared["layers"], shared["loss"]), when_absent)
         network = Network(layers, shared["input_shape"], loss)
+        if "probe" in shared:
+            now = _probe(network, files.read_tree(path, "w"))
+            if not is_same(now, shared["probe"]):
+                raise FedliteError(
+                    f"a layer of your own computes something else than when {folder} was saved: "
+                    "undo the change to its code, or train again"
+                )
         meaning = Meaning(
             classes=np.asarray(shared["classes"]),
             class_names=shared["class_names"],
@@ -111,6 +124,12 @@ def _read_model(
         network = held.submodel.narrow(network) if held.submodel else network
         algorithm = _scorer(shared["scorer"], summary["settings"], scorers)
         return ClientModel(Holding(client, network, held), algorithm, meaning)
+
+
+def _probe(network: Network, w: Array) -> Array:
+    """The outputs for a few fixed rows. They tell later whether a layer has been edited."""
+    X = generator(0, "probe").normal(size=(8, *network.input_shape))
+    return network.logits(w, put_beside(X.astype(w.dtype), w))
 
 
 def _scorer(name: str, settings: dict[str, Any], known: list[type]) -> Algorithm:

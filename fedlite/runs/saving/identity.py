@@ -2,6 +2,8 @@
 
 import hashlib
 import math
+import re
+import sys
 from dataclasses import is_dataclass
 from typing import Any
 
@@ -14,6 +16,8 @@ from fedlite.engine.simulation import Options
 from fedlite.nn import Model
 from fedlite.runs.contributions import Contributions, needs_contributions
 from fedlite.runs.saving.earlier import when_absent
+from fedlite.runs.saving.own_code import OwnCode, digest
+from fedlite.version import __version__
 
 
 class Fields(dict[str, Any]):
@@ -25,18 +29,21 @@ class Fields(dict[str, Any]):
         self.text = repr(of)  # as format 1 recorded a nested one
 
 
-class Unrecorded(str):
-    """The name of a setting's value, such as a function, that does not tell it from others."""
-
-
 def identity(
-    algorithm: Algorithm, model: Model, data: str, options: Options, eval_every: int | None
+    algorithm: Algorithm,
+    model: Model,
+    data: dict[str, str],
+    options: Options,
+    eval_every: int | None,
 ) -> dict[str, Any]:
     """`data` is the federation's fingerprint. The number of rounds may grow, and is left out."""
-    settings, given = settings_of(algorithm), options.contributions
+    settings = settings_of(algorithm)
+    given = options.contributions
     if callable(algorithm.schedule):  # a function's name says little, and its values more
         T = options.rounds or algorithm.default_rounds
         settings["schedule"] = [float(algorithm.schedule(t / 2, T)) for t in range(2 * T)]
+    parts = sorted(options.parts, key=lambda part: type(part).__name__)
+    own = OwnCode({"method": algorithm, "model": model, "parts": parts})
     found: dict[str, Any] = {
         "method": type(algorithm).__name__,
         "settings": Fields(settings, of=algorithm),
@@ -47,51 +54,41 @@ def identity(
         "held_out": options.held_out,
         "fairness": needs_contributions(algorithm, options) or given is not None,
         "contributions": None if isinstance(given, Contributions) else given,
-        "parts": sorted(options.parts, key=lambda part: type(part).__name__),
+        "parts": parts,
         "dtype": options.dtype,
-        "data": data,
         "eval_every": eval_every,
+        **data,
+        "origin": {
+            "fedlite": __version__,
+            "bytecode": sys.implementation.cache_tag,
+            "code": own.code,
+            "values": own.values,
+        },
     }
     return Fields(found, of=options)
 
 
-def changes(saved: dict[Any, Any], wanted: dict[Any, Any], shared_only: bool = False) -> list[str]:
-    """How a saved identity differs from this one, in words."""
-    found = []
-    for name in saved.keys() & wanted.keys() if shared_only else saved | wanted:
-        new = wanted.get(name, "absent")
-        old = saved.get(name, getattr(wanted, "absent", {}).get(name, "absent"))
-        if old in (new, getattr(new, "text", new)):
-            continue
-        if name == "data":
-            found.append("the data, or its split among the clients, has changed")
-        elif isinstance(old, dict) and isinstance(new, dict):
-            if old.keys() == new.keys() or not found:  # another method's settings go unsaid
-                found += changes(old, new, shared_only)
-        elif not (isinstance(old, list) and isinstance(new, list) and len(old) == len(new)) or (
-            changes(dict(enumerate(old)), dict(enumerate(new)), shared_only)
-        ):
-            found.append(f"{name} was {old!r:.60} and is now {new!r:.60}")
-    return found
+def fingerprint(f: Federation) -> dict[str, str]:
+    """Digests of the rows, with who holds which and their scaling, and of what they are called."""
+    rows = hashlib.sha256(repr(f.classes.tolist()).encode())
+    arrays = [x for own in (f.train, f.validation, f.test) for x in (own.X, f.numbers(own.y))]
+    for x in map(np.asarray, (*arrays, f.sizes, *f.own_validation, *f.own_test)):
+        rows.update(f"{x.dtype.str}{x.shape}".encode())
+        rows.update(np.ascontiguousarray(x).data)
+    rows.update(b"scaled" if np.ndim(f.scaler.center) else b"unscaled")
+    table = f.encoding or {}
+    columns = [table.get("label"), table.get("client_column"), table.get("columns")]
+    return {
+        "data": rows.hexdigest(),
+        "columns": digest(as_json(columns)),
+        "clients": digest(as_json(f.client_names)),
+        "classes": digest(as_json(f.class_names)),
+    }
 
 
-def unrecorded(x: Any) -> list[str]:
-    """The values in an identity that are known by name alone."""
-    if isinstance(x, dict | list):
-        items = x.values() if isinstance(x, dict) else x
-        return [name for item in items for name in unrecorded(item)]
-    return [x] if isinstance(x, Unrecorded) else []
-
-
-def fingerprint(f: Federation) -> str:
-    """A SHA-256 of the rows, who holds which, and their scaling."""
-    digest = hashlib.sha256(repr(f.classes.tolist()).encode())
-    parts = [x for rows in (f.train, f.validation, f.test) for x in (rows.X, f.numbers(rows.y))]
-    for x in map(np.asarray, (*parts, f.sizes, *f.own_validation, *f.own_test)):
-        digest.update(f"{x.dtype.str}{x.shape}".encode())
-        digest.update(np.ascontiguousarray(x).data)
-    digest.update(b"scaled" if np.ndim(f.scaler.center) else b"unscaled")
-    return digest.hexdigest()
+def unrecorded(identity: dict[str, Any]) -> list[str]:
+    """The values that the user's code reads, and that have no digest."""
+    return [name for name, x in identity["origin"]["values"].items() if x is None]
 
 
 def as_json(x: Any) -> Any:
@@ -104,17 +101,20 @@ def as_json(x: Any) -> Any:
         return [as_json(value) for value in x]
     if isinstance(x, float) and not math.isfinite(x):
         return None
-    return x if isinstance(x, str | int | float | None) else getattr(x, "__name__", repr(x))
+    if isinstance(x, str | int | float | None):
+        return x
+    return getattr(x, "__name__", re.sub(r" at 0x\w+", "", repr(x)))
 
 
 def _recorded(x: Any) -> Any:
     if is_dataclass(x) and not isinstance(x, type):
         return Fields({"class": type(x).__name__} | settings_of(x), of=x)
-    if isinstance(x, Fields | Unrecorded):
+    if isinstance(x, Fields):
         return x
     if isinstance(x, dict):
         return {str(key): _recorded(value) for key, value in x.items()}
     if isinstance(x, list | tuple):
         return [_recorded(value) for value in x]
-    is_plain = isinstance(x, str | int | float | np.ndarray | np.generic | None)
-    return as_json(x) if is_plain else Unrecorded(as_json(x))
+    if isinstance(x, set | frozenset):
+        return sorted(map(repr, x))
+    return as_json(x)

@@ -1,0 +1,176 @@
+"""Digests of the user's own code, and of the values that it reads.
+
+They are made from bytecode, because a class from a notebook has no source file. So comments,
+docstrings and layout do not count. Neither does the code of fedlite or of an installed library.
+"""
+
+import dis
+import hashlib
+import io
+import pickle
+import sys
+import sysconfig
+from bisect import bisect_left
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import is_dataclass
+from functools import cached_property
+from importlib import import_module
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+from fedlite.checks import Settings, settings_of
+
+STANDARD = sysconfig.get_path("stdlib")
+MADE_IN_PYTHON = 1 << 9  # the flag of a class that is not built in, like int or list
+LOOK_UPS = ("LOAD_GLOBAL", "LOAD_NAME")
+PADDING = ("NOP", "EXTENDED_ARG", "PUSH_NULL")  # instructions that depend on layout or on imports
+
+
+def digest(x: Any) -> str:
+    return hashlib.sha256(x if isinstance(x, bytes) else repr(x).encode()).hexdigest()[:16]
+
+
+class OwnCode:
+    """All of the user's code that some settings lead to.
+
+    `code` has a digest for each function and class. `values` has one for each global, closure
+    variable, default and class attribute, or None if that value cannot be pickled.
+    """
+
+    def __init__(self, settings: dict[str, Any]) -> None:
+        self.code: dict[str, str] = {}
+        self.values: dict[str, str | None] = {}
+        self._seen: set[Any] = set()
+        self._packages = {"__main__", "builtins", ""}  # where notebooks and `exec` define things
+        self._add_setting("", settings)
+
+    def _add_setting(self, name: str, x: Any) -> None:
+        """Plain values are left out, since a record holds them as they are."""
+        if is_dataclass(x) and not isinstance(x, type):
+            if isinstance(x, Settings):  # a method counts even if its package is installed
+                self._packages.add(_package(type(x)))
+            self._stand_in(type(x))
+            x = settings_of(x)
+        if isinstance(x, dict):
+            for key, item in x.items():
+                self._add_setting(str(key), item)
+        elif isinstance(x, list | tuple):
+            for item in x:
+                self._add_setting(name, item)
+        elif not isinstance(x, str | int | float | None):
+            self._add_value(name, x)
+
+    def _add_value(self, name: str, x: Any) -> None:
+        found = self._pickled(x)
+        before = self.values.get(name, "")  # two things may have one name
+        self.values[name] = None if found is None or before is None else digest(before + found)
+
+    def _pickled(self, x: Any) -> str | None:
+        class Pickler(pickle.Pickler):
+            persistent_id = staticmethod(self._stand_in)
+
+        file = io.BytesIO()
+        pickler = Pickler(file, protocol=4)
+        pickler.fast = True  # or equal values would differ by which of their parts are shared
+        try:
+            pickler.dump(x)
+        except Exception:  # a lock, an open file, a list that holds itself
+            return None
+        return digest(file.getvalue())
+
+    def _stand_in(self, x: Any) -> str | None:
+        """The text that is pickled in place of code or a set. Own code is read on the way."""
+        if isinstance(x, set | frozenset):  # its order differs from process to process
+            return repr(sorted(str(self._pickled(item)) for item in x))
+        if isinstance(x, property):
+            return self._pickled(x.fget)
+        if isinstance(x, cached_property):
+            return self._pickled(x.func)
+        if isinstance(x, ModuleType):
+            return x.__name__
+        if not isinstance(x, type | FunctionType):  # staticmethod, cache and so on
+            return self._pickled(x.__wrapped__) if hasattr(x, "__wrapped__") else None
+        name = x.__qualname__.rpartition("<locals>.")[2]
+        if not self._is_own(x):
+            return f"{_package(x)}.{name}"
+        if x not in self._seen:
+            self._seen.add(x)
+            body = self._read_class(x) if isinstance(x, type) else self._read_function(name, x)
+            self.code[name] = digest([self.code.get(name), body])
+        return name
+
+    def _read_class(self, cls: type) -> list[Any]:
+        """Its bases and the names of its attributes. Settings are on record by value."""
+        own = {name: x for name, x in sorted(vars(cls).items()) if _is_written(name, x)}
+        for name, x in own.items():
+            self._add_value(f"{cls.__name__}.{name}", x)
+        names = [name for name in own if name not in getattr(cls, "__dataclass_fields__", ())]
+        return [*map(self._stand_in, cls.__bases__), *names]
+
+    def _read_function(self, name: str, function: FunctionType) -> list[Any]:
+        """Its instructions. What they name is read too, and so is `f` in `own_module.f`."""
+        body = list(_instructions(function.__code__))
+        words = dict.fromkeys(x for _, x in body if isinstance(x, str))
+        used = {x: function.__globals__.get(x) for op, x in body if op in LOOK_UPS}
+        for variable, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
+            with suppress(ValueError):  # it has no value yet
+                used[variable] = cell.cell_contents
+        for op, module in body:
+            if op == "IMPORT_NAME":
+                with suppress(ImportError, ValueError):
+                    used[module] = import_module(module)
+        defaults = function.__defaults__, function.__kwdefaults__, vars(function)
+        self._add_value(f"a default of {name}", defaults)
+        left = list(used.items())
+        modules = set()
+        while left:
+            variable, x = left.pop()
+            self._add_value(variable, x)
+            if isinstance(x, ModuleType) and x not in modules and self._is_own(x):
+                modules.add(x)
+                left += [(word, vars(x)[word]) for word in words if word in vars(x)]
+        return body
+
+    def _is_own(self, x: Any) -> bool:
+        package = _package(x)
+        is_compiled = isinstance(x, type) and not x.__flags__ & MADE_IN_PYTHON
+        if package == "fedlite" or is_compiled:
+            return False
+        module = sys.modules.get(package)
+        if package in self._packages or module is None:
+            return True
+        place = getattr(module, "__file__", None) or ""
+        is_standard = package in sys.builtin_module_names or place.startswith(STANDARD)
+        return not (is_standard or "site-packages" in place or "dist-packages" in place)
+
+
+def _package(x: Any) -> str:
+    module = x.__name__ if isinstance(x, ModuleType) else x.__module__
+    return (module or "").partition(".")[0]
+
+
+def _is_written(name: str, x: Any) -> bool:
+    """Whether a class attribute is the user's, and not added by Python or by `dataclass`."""
+    if not name.startswith(("__", "_abc_")):
+        return True
+    if name in ("__repr__", "__replace__", "__annotate_func__") or not isinstance(x, FunctionType):
+        return False
+    return "__create_fn__" not in x.__code__.co_qualname
+
+
+def _instructions(code: CodeType) -> Iterator[tuple[str, Any]]:
+    """The steps of a function and of those inside it, the same in a script and in a notebook."""
+    steps = [x for x in dis.get_instructions(code) if x.opname not in PADDING]
+    offsets = [x.offset for x in steps]
+    yield "arguments", code.co_varnames
+    for step in steps:
+        argument = step.argval
+        if isinstance(argument, CodeType):
+            yield from _instructions(argument)
+            continue
+        if step.opcode in dis.hasjrel:
+            argument = bisect_left(offsets, argument)
+        elif isinstance(argument, frozenset):
+            argument = sorted(map(repr, argument))
+        yield step.opname.replace("LOAD_METHOD", "LOAD_ATTR"), argument
