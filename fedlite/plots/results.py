@@ -7,6 +7,7 @@ import numpy as np
 from fedlite.checks import FedliteError, check_instance, unknown
 from fedlite.runs.display.canvas import Figure, canvas, literal, whole_numbers
 from fedlite.runs.display.panels import AXES, draw_curve, draw_rewards, run_name, score_name
+from fedlite.runs.display.text import settings_text
 from fedlite.runs.result import Result
 
 
@@ -21,8 +22,7 @@ def curves(*results: Result, x: str = "round") -> Figure:
     if len({result.task for result in results}) > 1:
         raise FedliteError("accuracy and R² cannot share an axis: draw the two tasks apart")
     figure, ((left, right),) = canvas(1, 2, (10, 4), sharex=True, sharey=True)
-    for i, result in enumerate(results):
-        label = literal(run_name(result.summary()))
+    for i, (result, label) in enumerate(zip(results, _labels(results))):
         draw_curve(left, result.summary(), "personal", x, color=f"C{i}", label=label)
         thick = 1.5 + 4 * (1 - (i + 1) / len(results))  # several methods share one global model
         draw_curve(right, result.summary(), "global", x, color=f"C{i}", linewidth=thick)
@@ -36,14 +36,14 @@ def losses(*results: Result) -> Figure:
     """The global model's loss by round: on test rows, and dashed on training rows."""
     _check(results)
     figure, ((ax,),) = canvas()
-    for i, result in enumerate(results):
+    for i, (result, label) in enumerate(zip(results, _labels(results))):
         if result.global_loss is None and not result.ruined:
             raise FedliteError(f"this {result.method} result has no loss of a global model to draw")
         rounds = result.history["round"]
         test, train = (
             np.array(result.history[key], float) for key in ("global_loss", "train_loss")
         )
-        ax.plot(rounds, test, ".-", color=f"C{i}", label=literal(run_name(result.summary())))
+        ax.plot(rounds, test, ".-", color=f"C{i}", label=label)
         ax.plot(rounds, train, "--", color=f"C{i}")
     ax.set(title="On test rows (solid) and training rows (dashed)", xlabel="round", ylabel="loss")
     ax.legend(frameon=False)
@@ -68,6 +68,19 @@ def rewards(*results: Result) -> Figure:
         legend[1][0] = "fair band (each method's own α)"
     figure.legend(*legend, loc="outside lower center", ncols=4, frameon=False)
     return figure
+
+
+def _labels(results: tuple[Result, ...]) -> list[str]:
+    """Each run's method, with the settings that tell it from other runs of the same method."""
+    summaries = [result.summary() for result in results]
+    shared = ("split", "model", "participation", "seed")
+    settings = [s["settings"] | {key: s[key] for key in shared} for s in summaries]
+    labels = []
+    for s, own in zip(summaries, settings):
+        namesakes = [x for other, x in zip(summaries, settings) if other["method"] == s["method"]]
+        apart = {key: x for key, x in own.items() if any(y.get(key) != x for y in namesakes)}
+        labels.append(literal(run_name(s) + settings_text(apart)))
+    return labels
 
 
 def _check(results: tuple[Result, ...]) -> None:

@@ -24,7 +24,7 @@ from fedlite.runs.progress import bar
 from fedlite.runs.running import run
 from fedlite.runs.saving import files
 from fedlite.runs.saving.checkpoints import check_folder
-from fedlite.runs.saving.identity import fingerprint, identity, unrecorded
+from fedlite.runs.saving.identity import fingerprint, identity
 from fedlite.runs.study import Study
 from fedlite.runs.workers import Failure, call_all
 from fedlite.threads import cores
@@ -135,7 +135,7 @@ def _finished(root: Path, todo: list[Job], dealt: dict[Any, Federation]) -> dict
             job.algorithm, job.model, data[_dealing(job)], job.options, job.eval_every
         )
         summary = check_folder(root / job.folder, wanted, job.rounds)
-        if summary and not unrecorded(wanted):
+        if summary:
             found[k] = summary
     if not known:
         files.write_json(marker, {"runs": []})

@@ -32,7 +32,8 @@ def judge(c: Array, a: Array, alpha: float, n_rows: int) -> Scores:
     given = {"contributions": c, "rewards": a}
     if np.isnan(a).any():  # a ruined model has no accuracy to compare
         return given | dict.fromkeys(REWARD_CURVES)
-    noise = is_noise(np.ptp(a), n_rows)
+    # Two points always lie on a line, so their correlation is ±100 whatever they are.
+    noise = len(a) < 3 or is_noise(np.ptp(a), n_rows) or is_noise(np.ptp(c), n_rows)
     return given | {
         "fairness": None if noise else metrics.fairness(c, a),
         "fairness_is_noise": noise,
@@ -42,16 +43,16 @@ def judge(c: Array, a: Array, alpha: float, n_rows: int) -> Scores:
     }
 
 
-def is_noise(reward_spread: float, n_rows: float = math.inf) -> bool:
-    """Whether all rewards lie within one point or five rows, so that their order is chance.
+def is_noise(spread: float, n_rows: float = math.inf) -> bool:
+    """Whether accuracies lie within one point or five rows, so that their order is chance.
 
     A lead of five rows is never significant: a sign test gives it p = 0.0625 at best.
     """
-    return bool(reward_spread < max(0.01, 6 / n_rows) - 1e-9)
+    return bool(spread < max(0.01, 6 / n_rows) - 1e-9)
 
 
 def rests_on_noise(scores: Scores) -> bool:
-    """The same for a run's scores. Those saved by an earlier release may lack the flag."""
+    """Whether a run's fairness rests on noise. Scores from an earlier release may lack the flag."""
     spread = scores.get("reward_spread")
     return bool(scores.get("fairness_is_noise")) or (spread is not None and is_noise(spread))
 

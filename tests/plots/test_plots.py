@@ -228,3 +228,10 @@ def test_what_cannot_be_drawn_says_why(fedrac, pse, ragged):
     ]:
         with pytest.raises(fl.FedliteError, match=message):
             draw()
+
+
+def test_runs_of_one_method_are_told_apart(ragged):
+    methods = fl.FedAvg(lr=0.1), fl.FedAvg(lr=0.2), fl.Local()
+    figure = fl.plots.curves(*(fl.run(method, fl.Linear(), ragged, rounds=2) for method in methods))
+    labels = [text.get_text() for text in figure.axes[0].get_legend().texts]
+    assert labels == ["FedAvg [lr=0.1]", "FedAvg [lr=0.2]", "Local"]

@@ -33,7 +33,7 @@ def test_a_fairness_that_rests_on_under_a_point_is_flagged(ragged):
     alike, apart = (study.results(name)[0] for name in methods)
     assert (alike.fairness_is_noise, apart.fairness_is_noise) == (True, False)
     assert apart.reward_spread == np.ptp(apart.rewards)
-    assert "noise alone: alike\n" in repr(study)
+    assert "noise in a seed: alike\n" in repr(study)
     assert fl.run(fl.FedAvg(), MODEL, ragged, rounds=6).best_round is None
 
 
@@ -48,9 +48,12 @@ def test_noise_earns_no_merit():
     [(5, 100, True), (6, 100, False), (99, 10_000, True), (100, 10_000, False)],
 )
 def test_rewards_within_a_point_or_five_rows_have_no_fairness(lead, n_rows, is_noise):
-    found = judge(np.array([0.2, 0.3]), np.array([0.5, 0.5 + lead / n_rows]), 0.5, n_rows)
-    assert found["fairness_is_noise"] is is_noise
-    assert found["fairness"] == (None if is_noise else pytest.approx(100))
+    apart, close = np.array([0.2, 0.2, 0.3]), np.array([0.5, 0.5, 0.5 + lead / n_rows])
+    for c, a in (apart, close), (close, apart):
+        found = judge(c, a, 0.5, n_rows)
+        assert found["fairness_is_noise"] is is_noise
+        assert found["fairness"] == (None if is_noise else pytest.approx(100))
+        assert judge(c[1:], a[1:], 0.5, n_rows)["fairness"] is None
 
 
 def test_a_saved_fairness_that_is_noise_is_not_printed(ragged):
@@ -58,7 +61,7 @@ def test_a_saved_fairness_that_is_noise_is_not_printed(ragged):
     noise = {"fairness": 12.345, "reward_spread": 0.004}
     summary |= noise | {"rewards": [0.5, 0.5, 0.5, 0.5, 0.504], "fairness_is_noise": None}
     summary["best_round"] |= noise
-    assert "fairness           undefined: the rewards differ by noise" in report(summary)
+    assert "fairness           undefined: the rewards or" in report(summary)
     assert "fairness noise, rate" in report(summary)
     assert "fairness noise, rate" in fl.plots.rewards(fl.Result(summary)).axes[0].get_title()
 

@@ -51,7 +51,7 @@ def report_comparison(s: Summary) -> str:
     ]
     parts.append(table(["method", "seeds", *headings], means))
     if noisy := [name for name, own in methods.items() if own["fairness_is_noise"]]:
-        parts.append(f"No fairness, as a seed's rewards differ by noise alone: {', '.join(noisy)}")
+        parts.append(f"No fairness, as it would rest on noise in a seed: {', '.join(noisy)}")
     for name, own in methods.items():
         if verdicts := own["verdicts"]:
             seeds = f"{len(verdicts)} of {len(own['seeds'])} seeds"

@@ -61,7 +61,7 @@ def _draw_clients(ax: Any, s: dict[str, Any]) -> None:
         baselines = factor * np.array(s["client_baselines"], float)
         ax.hlines(baselines, x - 0.4, x + 0.4, color=ORANGE, label=f"always its {guess}")
         ax.figure.legend(*ax.get_legend_handles_labels(), loc="outside lower right", frameon=False)
-    ax.set(title="After the last round", xlabel="client", ylabel=name)
+    ax.set(title="After the last round", xlabel="client", ylabel=name, ylim=(0, None))
     name_clients(ax, client_labels(s["client_names"], len(own)))
 
 
@@ -84,7 +84,10 @@ def draw_curve(ax: Any, s: dict[str, Any], whose: str, x: str = "round", **style
     ax.plot(_along(s, x), scores, marker=".", **style)
     ax.set(xlabel=AXES[x])
     if x == "round":
-        ax.update_datalim([(s["rounds"], 0)], updatey=False)  # a ruined run's curve ends early
+        if s["ruined"]:  # the curve ends early, or is empty
+            top = 100 if s["task"] == "classification" else 1
+            ax.update_datalim([(0, 0), (s["rounds"], top)])
+            ax.autoscale_view()
         whole_numbers(ax.xaxis)
     elif x.startswith("bytes"):
         ax.set_xscale("log")

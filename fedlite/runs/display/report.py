@@ -170,12 +170,11 @@ def _privacy(s: Summary) -> str:
 
 def _fairness(s: Summary) -> dict[str, str]:
     spread = max(s["rewards"]) - min(s["rewards"])
-    if rests_on_noise(s | {"reward_spread": spread}):
-        fairness = "undefined: the rewards differ by noise alone"
-    elif s["fairness"] is None:
-        fairness = "undefined: all contributions are equal"
-    else:
-        fairness = fairness_text(s)
+    fairness = fairness_text(s)
+    if len(s["rewards"]) < 3:
+        fairness = "undefined for under three clients"
+    elif s["fairness"] is None or rests_on_noise(s | {"reward_spread": spread}):
+        fairness = "undefined: the rewards or the contributions differ by noise alone"
     totals = {
         "fairness": fairness,
         "rate": f"{s['rate']:.2f} (alpha = {s['alpha']})",

@@ -24,7 +24,7 @@ def number(x: float | None, spec: str = ".1%") -> str:
 
 
 def fairness_text(scores: dict[str, Any]) -> str:
-    """A run's fairness, which is no number if the rewards differ by noise alone."""
+    """A run's fairness, which is no number if it would rest on noise."""
     return "noise" if rests_on_noise(scores) else number(scores["fairness"], ".1f")
 
 
