@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fedlite.backend import Array
-from fedlite.checks import FedliteError, Natural, check
+from fedlite.data.clients import client_index
 from fedlite.data.dataset import Task
 
 
@@ -75,6 +75,7 @@ class Federation:
     account: str = ""  # what `load` did to a table: each column's role, and the rows left out
     missing: tuple[Array, ...] = ()  # where train, validation and test had NaN, if any had
     split: str = ""  # how the rows were partitioned, as the split's repr
+    own_rng: Any = None  # the generator, as it was before it chose the clients' own rows
 
     @property
     def n_clients(self) -> int:
@@ -108,18 +109,14 @@ class Federation:
             return self.target_scaler(np.asarray(y), float)
         return np.searchsorted(self.classes, y)
 
-    def client(self, i: int) -> ClientRows:
-        self.check_client(i)
+    def client(self, i: int | str) -> ClientRows:
+        """One client's rows, by its index or its name."""
+        i = client_index(i, self.client_names, self.n_clients)
         return ClientRows(
             self.train.take(slice(self.starts[i], self.starts[i] + self.sizes[i])),
             self.validation.take(self.own_validation[i]),
             self.test.take(self.own_test[i]),
         )
-
-    def check_client(self, i: int) -> None:
-        check("client", i, Natural)
-        if i >= self.n_clients:
-            raise FedliteError(f"client must be from 0 to {self.n_clients - 1}, not {i}")
 
     def __repr__(self) -> str:
         return (

@@ -7,8 +7,10 @@ import numpy as np
 
 from fedlite.backend import Array
 from fedlite.checks import FedliteError, Settings
+from fedlite.data.federation import Federation
 from fedlite.engine.algorithm import Algorithm
 from fedlite.engine.server import Server
+from fedlite.engine.training import Horizon
 from fedlite.engine.updates import Updates
 
 # Parts act in this order, whatever the order in which they are listed.
@@ -53,6 +55,12 @@ class Part(Settings):
     def objection(self, setting: Setting) -> str | None:
         """Why this part does not fit, beyond what its hooks themselves need."""
         return None
+
+    def preprocess(
+        self, federation: Federation, pool: Array, participation: float, horizon: Horizon, seed: int
+    ) -> tuple[Federation, int]:
+        """The federation as a private part may scale it, and the rounds that this has spent."""
+        return federation, 0
 
     def setup(self, server: Server) -> None:
         """Fill `server.state` before the first round."""
@@ -99,9 +107,9 @@ class Part(Settings):
         return any(getattr(type(self), hook) is not getattr(Part, hook) for hook in hooks)
 
     @property
-    def may_ruin(self) -> bool:
-        """Whether a ruined model is a result of this part, as of an attack, and not an error."""
-        return self.stage == "attack"
+    def is_private(self) -> bool:
+        """Whether this part adds noise, and promises an ε for it."""
+        return False
 
     @property
     def replaces_the_mean(self) -> bool:

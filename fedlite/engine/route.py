@@ -1,6 +1,7 @@
 """The way from the clients to the method's `aggregate`: direct, or through the run's parts."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any, NoReturn
@@ -8,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fedlite.backend import Array
+from fedlite.backend import Array, get
 from fedlite.checks import FedliteError, call_for_its_effect, check_instance
 from fedlite.engine.messages import Exchange, Message, Replies, count_bytes
 from fedlite.engine.part import Part
@@ -41,10 +42,10 @@ class Route:
 
 
 class ThroughParts(Route):
-    def having(self, hook: str) -> Iterator[tuple[Part, Server]]:
-        """The parts with this hook, in order, each with its own view of the server."""
+    def having(self, *hooks: str) -> Iterator[tuple[Part, Server]]:
+        """The parts with any of these hooks, in order, each with its own view of the server."""
         for part, state in zip(self.sim.parts, self.states):
-            if part.has(hook):
+            if part.has(*hooks):
                 yield part, replace(self.server, state=state)
 
     def draw(self) -> Array:
@@ -56,6 +57,9 @@ class ThroughParts(Route):
 
     def carry(self, sent: dict[int, Message], exchanges: list[Exchange]) -> Replies | None:
         updates, places = stack_updates(self.sim, sent, exchanges)
+        if self.sim.is_private:
+            for part, server in self.having("send", "lose"):
+                _check_clients_act_alone(part, updates, server)
         for part, server in self.having("send"):
             call_for_its_effect(part.send, updates, server, example="updates.values = ...")
         if any(part.has("send") for part in self.sim.parts):
@@ -82,6 +86,29 @@ class ThroughParts(Route):
         for part, server in self.having("step"):
             after = before + part.step(after - before, server)
         return after
+
+
+def _check_clients_act_alone(part: Part, updates: Updates, server: Server) -> None:
+    """Refuse a user's part through which one client's update changes what another contributes."""
+    if type(part).__module__.startswith("fedlite.parts"):
+        return
+
+    def arriving(changed: Array) -> Array:
+        copy = deepcopy(updates)
+        copy.values = copy.values * copy.column(np.where(changed, -9, 1))
+        scratch = replace(server, state=deepcopy(server.state), _generators={})
+        part.send(copy, scratch)
+        lost = np.asarray(part.lose(copy, scratch), bool)
+        return get(np.where(copy.column(lost), 0, copy.values))
+
+    is_even = np.arange(len(updates.ids)) % 2 == 0
+    usual = arriving(np.zeros_like(is_even))
+    for changed in is_even, ~is_even:
+        if not np.array_equal(arriving(changed)[~changed], usual[~changed], equal_nan=True):
+            raise FedliteError(
+                f"{part} does not fit privacy: epsilon needs each client to move the sum by its "
+                "own clipped update alone, but under this part it changes those of others"
+            )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

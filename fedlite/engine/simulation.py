@@ -33,6 +33,7 @@ from fedlite.data.federation import Federation, Rows
 from fedlite.engine.algorithm import Algorithm
 from fedlite.engine.messages import as_vector
 from fedlite.engine.part import Part, Setting, in_order
+from fedlite.engine.preprocessing import without_held_out
 from fedlite.engine.server import Server
 from fedlite.engine.training import Horizon, Training
 from fedlite.nn import Model
@@ -87,14 +88,17 @@ class Simulation:
         self.everyone = np.arange(federation.n_clients)
         shuffled = generator(options.seed, "held out").permutation(self.everyone)
         self.pool = np.sort(shuffled[options.held_out :])  # the clients that can be drawn
-        self.network = model.build(federation.train.X.shape[1:], federation.n_outputs)
         self.horizon = Horizon(self.rounds)
         self.participation = 1.0 if algorithm.needs_everyone else options.participation
         self.n_drawn = _count_drawn(self.participation, len(self.pool))
         self.parts = fit_parts(algorithm, federation, options)
-        self.may_be_ruined = any(part.may_ruin for part in self.parts)
-        self.is_attacked = self.may_be_ruined
-        self.expects_wild_replies = any(p.may_ruin or p.expects_wild_replies for p in self.parts)
+        self.is_private = any(part.is_private for part in self.parts)
+        self.may_be_ruined = self.is_private or any(part.stage == "attack" for part in self.parts)
+        is_defended = any(part.expects_wild_replies for part in self.parts)
+        self.expects_wild_replies = self.may_be_ruined or is_defended
+        federation, self.preprocessing_rounds = self._preprocess()
+        self.federation = federation
+        self.network = model.build(federation.train.X.shape[1:], federation.n_outputs)
         copies = 8 + self.n_drawn * (4 if self.parts else 1)  # 8 to work with
         self._check_memory(copies)
         w = self.network.init(generator(options.seed, "weights"))
@@ -133,6 +137,8 @@ class Simulation:
             participation=self.participation,
             contributions=contributions,
             validation=self.validation,
+            is_private=self.is_private,
+            preprocessing_rounds=self.preprocessing_rounds,
             _horizon=self.horizon,
             _seed=self.options.seed,
         )
@@ -148,6 +154,16 @@ class Simulation:
                 raise FedliteError(f"{algorithm.label} {why}, so it cannot do regression")
             if options.fairness or options.contributions is not None:
                 raise FedliteError("fairness compares accuracies, so regression has none")
+
+    def _preprocess(self) -> tuple[Federation, int]:
+        """The federation, scaled by what this run may see of it, and the rounds spent on that."""
+        for part in self.parts:
+            if part.is_private:
+                sampling = self.pool, self.participation, self.horizon, self.options.seed
+                return part.preprocess(self.federation, *sampling)
+        if self.options.held_out:
+            return without_held_out(self.federation, self.pool), 0
+        return self.federation, 0
 
     def _count_threads(self) -> int:
         batch = self.training.batch_size or int(self.federation.sizes.max())

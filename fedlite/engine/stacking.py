@@ -89,5 +89,5 @@ def _where(sim: Simulation, exchange: Exchange, rows: Array, place: slice) -> tu
     """Where a block's array lies in the matrix."""
     if not exchange.down.submodel:
         return put_beside(rows, sim.w), place
-    columns = place.start + exchange.down.submodel.positions(sim.network)
-    return put_beside(rows[:, None], sim.w), put_beside(columns, sim.w)
+    columns = place.start + exchange.down.submodel.positions(sim.network, beside=sim.w)
+    return put_beside(rows[:, None], sim.w), columns

@@ -32,6 +32,11 @@ class Updates:
         encoded = map(encoded_bytes, self.entries, self.sizes, self.bits)
         return self.extra_bytes + np.fromiter(encoded, int)
 
+    @property
+    def are_sparse(self) -> bool:
+        """Whether any client has left out entries that it holds."""
+        return bool((self.entries < self.sizes).any())
+
     def column(self, by_client: Any) -> Array:
         """A host number or truth value for each row, as (n, 1) beside `values`."""
         x = np.asarray(by_client)[:, None]

@@ -82,7 +82,8 @@ class Little(Attack):
     m attackers need s = ⌊n/2 + 1⌋ − m honest ones beyond them to make a majority.
 
     Baruch, Baruch and Goldberg, "A Little Is Enough: Circumventing Defenses for Distributed
-    Learning", NeurIPS 2019.
+    Learning", arXiv 1902.06156. Its NeurIPS version has Φ⁻¹((n − m − s)/(n − m)), which is 0, and
+    so no attack, for a fifth of 5 or of 10 clients.
 
     >>> round(Little().deviations(n=50, m=24), 2)
     1.75

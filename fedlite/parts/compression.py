@@ -50,7 +50,9 @@ class Quantize(Part):
     """QSGD: round each entry at random to a neighbouring level, so that it is right on average.
 
     The levels are m·j/s for j = −s, …, s, where m is the update's largest entry and
-    s = 2^(bits − 1) − 1. One bit gives ±m. A client sends the levels, and m.
+    s = 2^(bits − 1) − 1. One bit gives ±m. A client sends the levels, and m. The paper's
+    theory takes the Euclidean norm for m, but the entries of a long update are far below its norm,
+    so most levels would go unused.
 
     Alistarh, Grubic, Li, Tomioka and Vojnovic, "QSGD: Communication-Efficient SGD via Gradient
     Quantization and Encoding", NeurIPS 2017.

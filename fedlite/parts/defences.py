@@ -1,13 +1,14 @@
 """Rules that take the place of the mean. Each client counts once, and a reply with a NaN never."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
 
-from fedlite.backend import Array, arange_beside, get
+from fedlite.backend import Array, arange_beside, get, read_only
 from fedlite.checks import Natural, Range
 from fedlite.engine import Part, Server, Setting, Updates
+from fedlite.parts.compression import TopK
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,39 @@ class Defence(Part):
 
 
 @dataclass(frozen=True)
-class TrimmedMean(Defence):
+class ByEntry(Defence):
+    """A rule that works entry by entry.
+
+    Sparse updates send an entry in different rounds, so its median would nearly always be 0. The
+    server therefore keeps r_i, what it has had from client i and not yet applied:
+
+        Δ = rule(Δ_i + r_i)        r_i ← Δ_i + r_i − Δ
+    """
+
+    def rule(self, values: Array, held: Array) -> Array:
+        raise NotImplementedError
+
+    def setup(self, server: Server) -> None:
+        server.state.unapplied = {}
+
+    def receive(self, updates: Updates, server: Server) -> Updates:
+        if not updates.are_sparse:
+            return updates
+        nothing = np.zeros_like(updates.values[0])
+        earlier = np.stack([server.state.unapplied.get(i, nothing) for i in updates.ids.tolist()])
+        return replace(updates, values=updates.values + earlier)
+
+    def combine(self, updates: Updates, server: Server) -> Array:
+        combined = self.rule(updates.values, updates.held)
+        if updates.are_sparse:
+            left = updates.values - combined * updates.held
+            for i, row in zip(updates.ids.tolist(), np.where(np.isfinite(left), left, 0)):
+                server.state.unapplied[i] = read_only(row.copy())
+        return combined
+
+
+@dataclass(frozen=True)
+class TrimmedMean(ByEntry):
     """By entry, drop the `share` of its holders' values at each end, and average the rest.
 
     Yin, Chen, Ramchandran and Bartlett, "Byzantine-Robust Distributed Learning: Towards Optimal
@@ -40,12 +73,12 @@ class TrimmedMean(Defence):
     def least_replies(self) -> int:
         return int(np.ceil(1 / self.share - 1e-9)) if self.share else 1
 
-    def combine(self, updates: Updates, server: Server) -> Array:
-        return trimmed_mean(updates.values, updates.held, self.share)
+    def rule(self, values: Array, held: Array) -> Array:
+        return trimmed_mean(values, held, self.share)
 
 
 @dataclass(frozen=True)
-class Median(Defence):
+class Median(ByEntry):
     """By entry, the middle one of its holders' values, or the mean of the middle two.
 
     Yin, Chen, Ramchandran and Bartlett, as for `TrimmedMean`.
@@ -55,8 +88,8 @@ class Median(Defence):
     array([3.])
     """
 
-    def combine(self, updates: Updates, server: Server) -> Array:
-        return trimmed_mean(updates.values, updates.held, share=0.5)
+    def rule(self, values: Array, held: Array) -> Array:
+        return trimmed_mean(values, held, share=0.5)
 
 
 @dataclass(frozen=True)
@@ -78,6 +111,12 @@ class Krum(Defence):
     def objection(self, setting: Setting) -> str | None:
         if setting.method.sends_submodels:
             return "the updates of different submodels have no distance"
+        for part in setting.parts:
+            if isinstance(part, TopK) and part.share < 0.1:
+                return (
+                    f"under {part}, updates have too few entries in common for their distances to "
+                    "tell who agrees. Send a share of 0.1 or more, or use Median"
+                )
         return super().objection(setting)
 
     def least_replies(self) -> int:

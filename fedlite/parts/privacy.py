@@ -8,8 +8,13 @@ import numpy as np
 
 from fedlite.backend import Array, put_beside
 from fedlite.checks import Limit, NonNegative, Range
+from fedlite.data.federation import Federation
 from fedlite.engine import Part, Server, Setting, Updates
+from fedlite.engine.training import Horizon
 from fedlite.parts import accounting
+from fedlite.parts.attacks import Little
+from fedlite.parts.private_scaling import Survey, fit_by_survey, fit_on_validation
+from fedlite.randomness import generator
 
 
 @dataclass(frozen=True)
@@ -19,8 +24,9 @@ class DP(Part):
         Δ = (Σ Δ_i·min(1, C/‖Δ_i‖) + N(0, (Z·C)²)) / (q·N)        C is `clip`, and Z `noise`
 
     Every client counts alike, whatever its size, and a round that draws nobody still adds noise.
-    ε is worked out in `accounting`. It covers the global model, for one client added
-    or removed, with all else taken as public. The noise is seeded, so this is a simulation.
+    ε is for one client added or removed, against someone who gets only the global model, and
+    knows neither the seed nor who was sampled. `accounting` works it out, and `private_scaling`
+    makes it cover the model's scaler, medians and categories.
 
     McMahan, Ramage, Talwar and Zhang, "Learning Differentially Private Recurrent Language
     Models", ICLR 2018.
@@ -38,7 +44,7 @@ class DP(Part):
     stage = "clip"
 
     @property
-    def may_ruin(self) -> bool:
+    def is_private(self) -> bool:
         return self.noise > 0
 
     def objection(self, setting: Setting) -> str | None:
@@ -49,9 +55,21 @@ class DP(Part):
         for part in setting.parts:
             if part is not self and part.replaces_the_mean and not getattr(part, "sums", False):
                 return f"the noise is made for a plain sum, which {part} is not"
+            if self.noise and part is not self and part.has("draw"):
+                return f"epsilon is for clients sampled independently, and {part} chooses them"
+            if self.noise and isinstance(part, Little) and part.share:
+                return f"under {part}, one client moves every attacker's update, past the clip"
         if self.noise and self.clip == math.inf:
             return "no noise can hide an update that is not clipped"
         return None
+
+    def preprocess(
+        self, federation: Federation, pool: Array, participation: float, horizon: Horizon, seed: int
+    ) -> tuple[Federation, int]:
+        if not federation.client_names:  # then the validation set belongs to no client
+            return fit_on_validation(federation), 0
+        survey = Survey(pool, participation, self.noise, generator(seed, "survey"))
+        return fit_by_survey(federation, survey, horizon.read(), self.delta), survey.spent
 
     def draw(self, server: Server) -> Array:
         return server.pool[server.rng("sampling").random(len(server.pool)) < server.participation]
@@ -69,12 +87,17 @@ class DP(Part):
     def release(self, mean: Array, updates: Updates, server: Server) -> Array:
         total = mean * updates.total(updates.held)
         if self.noise:
-            noise = server.rng("noise").normal(0, self.noise * self.clip, len(mean))
+            # The same noise if a method asks twice in a round, or it could average the noise away.
+            rng = server.rng("noise", round=server.round)
+            noise = rng.normal(0, self.noise * self.clip, len(mean))
             total += put_beside(noise.astype(mean.dtype), mean)
         return total / (server.participation * len(server.pool))
 
     def report(self, server: Server) -> dict[str, Any]:
-        return {"epsilon": self.epsilon(server.participation, server.round), "delta": self.delta}
+        before = server.preprocessing_rounds
+        epsilon = self.epsilon(server.participation, before + server.round)
+        found = {"epsilon": epsilon, "delta": self.delta}
+        return found | {"preprocessing_rounds": before} if before else found
 
     def epsilon(self, participation: float, rounds: int) -> float:
         """The ε that so many rounds spend."""

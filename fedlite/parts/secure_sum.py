@@ -20,8 +20,9 @@ class SecureSum(Part):
 
     The drawn clients stand in a ring, and each shares a seed for the mask m with `neighbours`
     others on either side. Survivors let the server remove a lost client's masks; if fewer than
-    the share `threshold` survive, the round is void. No key is exchanged and no secret is shared:
-    this shows the idea, and protects nobody.
+    the share `threshold` survive, the round is void. Under `DP` none is, since one client could
+    then decide whether the whole sum counts, and the noise hides even a lone survivor. No key is
+    exchanged and no secret is shared: this shows the idea, and protects nobody.
 
     Bonawitz et al., "Practical Secure Aggregation for Privacy-Preserving Machine Learning",
     CCS 2017. Bell et al., "Secure Single-Server Aggregation with (Poly)Logarithmic Overhead",
@@ -55,7 +56,8 @@ class SecureSum(Part):
 
     def lose(self, updates: Updates, server: Server) -> Array:
         ring = server.state.ring = server.rng("ring").permutation(server.drawn).tolist()
-        void = server.trace.void = len(updates.ids) < self.threshold * len(ring)
+        too_few = len(updates.ids) < self.threshold * len(ring)
+        void = server.trace.void = too_few and not server.is_private
         return np.full(len(updates.ids), void)
 
     def combine(self, updates: Updates, server: Server) -> Array:

@@ -27,15 +27,19 @@ class ServerOptimizer(Part):
 class FedAvgM(ServerOptimizer):
     """v ← momentum·v + Δ,  w ← w + lr·v
 
+    A steady Δ moves w by lr/(1 − momentum) times itself: twice by default. The paper's lr of 1
+    makes that ten times, which overshoots if a few large clients each go far in a round.
+
     Hsu, Qi and Brown, "Measuring the Effects of Non-Identical Data Distribution for Federated
     Visual Classification", arXiv 1909.06335.
 
     >>> import fedlite as fl
-    >>> federation, part = fl.partition(fl.load("digits")), fl.parts.FedAvgM(1)
+    >>> federation, part = fl.partition(fl.load("digits")), fl.parts.FedAvgM()
     >>> fl.run(fl.FedAvg(), fl.MLP(), federation, rounds=15, parts=[part]).global_accuracy > 0.9
     True
     """
 
+    lr: NonNegative = 0.2
     momentum: BelowOne = 0.9
 
     def optimizer(self) -> Optimizer:

@@ -87,7 +87,8 @@ class Buffer(Clock):
 
         Δ = mean of Δ_i/√(1 + τ_i),  where τ_i rounds have passed since client i was sent its model
 
-    The participation sets how many clients work at a time.
+    The participation sets how many clients work at a time. The mean keeps the method's weights,
+    so that a buffer of all clients is that method. The paper's is `FedAvg(weighting="uniform")`.
 
     Nguyen et al., "Federated Learning with Buffered Asynchronous Aggregation", AISTATS 2022.
 
@@ -105,7 +106,8 @@ class Buffer(Clock):
         return f"only {setting.n_drawn} clients work at a time" if too_few else None
 
     def setup(self, server: Server) -> None:
-        server.state.now, server.state.flying = 0.0, {}  # by client: arrival, round and update
+        server.state.now = 0.0
+        server.state.flying = {}  # by client: arrival, round and update
 
     def draw(self, server: Server) -> Array:
         busy = list(server.state.flying)

@@ -44,6 +44,7 @@ def test_defences_match_numpy_scipy_and_a_loop(ten):
     )
     state, moved, _ = first_round(ten, parts.Krum(2))
     scores = [sum(sorted(((a - b) ** 2).sum() for b in honest)[1:7]) for a in honest]
+    assert_allclose(state.trace.krum_scores, scores)
     assert state.trace.krum == np.argmin(scores)
     assert_allclose(moved, honest[state.trace.krum], atol=1e-15)
 
@@ -101,8 +102,8 @@ def test_a_ruined_mean_gives_its_curve_and_defences_keep_their_accuracy(digits):
         return fl.run(fl.FedAvg(), fl.MLP(), federation, seed=seed, parts=[attack, *some])
 
     ruined = run()
-    assert len(ruined.history["round"]) == 10 and ruined.global_accuracy < 0.2
-    assert ruined.plot() and "global accuracy" in str(ruined)
+    assert len(ruined.history["round"]) == 10 and ruined.global_accuracy is None
+    assert ruined.plot() and "ruined by the attack" in str(ruined)
     for defence in parts.Median(), parts.TrimmedMean():
         assert np.mean([run(defence, seed=seed).global_accuracy for seed in range(3)]) > 0.93
 
@@ -119,6 +120,44 @@ def test_top_k_sends_the_largest_and_owes_the_rest(ten):
         assert_allclose(deltas(state)[9], sent, atol=1e-15)
         owed = owed - sent
     assert states[0].bytes_up == 10 * np.ceil(k * (64 + 10) / 8)
+
+
+@pytest.mark.parametrize("defence", [parts.Median(), parts.TrimmedMean(0.2)], ids=repr)
+def test_a_defence_keeps_the_sparse_entries_that_it_has_not_yet_applied(ten, defence):
+    states = play(fl.FedAvg(), MODEL, ten, rounds=5, parts=[parts.TopK(0.1), defence])
+    sent = np.sum([deltas(state) for state in states], axis=0)
+    is_median = isinstance(defence, parts.Median)
+    expected = np.median(sent, axis=0) if is_median else trim_mean(sent, 0.2)
+    assert_allclose(states[-1].w - start(MODEL, ten)[1], expected, atol=1e-13)
+
+
+def test_top_k_with_the_median_trains_under_attack(twenty):
+    some = [parts.SignFlip(0.2, 10), parts.TopK(0.05), parts.Median()]
+    assert fl.run(fl.FedAvg(), fl.Linear(), twenty, rounds=60, parts=some).global_accuracy > 0.8
+
+
+def test_server_momentum_trains_with_two_clients(digits):
+    federation, some = fl.partition(digits, n_clients=2), [parts.FedAvgM()]
+    assert fl.run(fl.FedAvg(), fl.MLP(), federation, rounds=40, parts=some).global_accuracy > 0.94
+
+
+def test_quantising_is_right_on_average_and_independent_between_clients_and_rounds(twenty):
+    class Fixed(fl.Part):
+        def send(self, updates, server):
+            updates.values = np.full_like(updates.values, 0.3)
+            updates.values[:, 0] = 1
+
+    states = play(fl.FedAvg(), MODEL, twenty, rounds=2, parts=[Fixed(), parts.Quantize(2)])
+    sent = np.concatenate([deltas(state)[:, 1:] for state in states]).round(9)
+    assert set(sent.flat) == {0, 1} and sent.mean() == pytest.approx(0.3, abs=0.015)
+    assert np.abs(np.corrcoef(sent) - np.eye(40)).max() < 0.2
+
+
+def test_dropout_loses_its_share_afresh_in_each_round(ten):
+    states = play(fl.FedAvg(lr=0), fl.Linear(), ten, rounds=60, parts=[parts.Dropout(0.3)])
+    lost = np.array([np.isin(range(10), state.trace.dropped) for state in states])
+    assert lost.mean() == pytest.approx(0.3, abs=0.06)
+    assert np.abs(lost.mean(axis=0) - 0.3).max() < 0.25
 
 
 def test_one_percent_is_nearly_as_good_as_all(twenty):
@@ -175,7 +214,9 @@ def test_epsilon_is_that_of_the_renyi_bound_for_a_gaussian(ten):
     a = np.linspace(1.1, 60, 5000)
     bound = 30 * a / (2 * 4**2) + np.log(1 - 1 / a) - np.log(1e-6 * a) / (a - 1)
     assert result.epsilon == pytest.approx(bound.min(), rel=1e-3) and result.delta == 1e-6
-    assert f"epsilon {result.epsilon:.2f}" in str(result) and "count as public" in str(result)
+    assert f"epsilon {result.epsilon:.2f}" in str(result) and "seed, these" in " ".join(
+        str(result).split()
+    )
 
 
 def test_a_secure_sum_is_the_plain_mean_with_dropouts_and_shows_no_update(twenty):

@@ -136,6 +136,7 @@ def test_the_order_of_the_list_does_not_matter(even):
         ([parts.TopK(), parts.TopK(0.5)], "do the same job"),
         ([parts.Krum(2)], "needs 7 replies in a round, and has 6"),
         ([parts.Median(), parts.Buffer(2)], "needs 3 replies in a round, and has 2"),
+        ([parts.Krum(), parts.TopK()], "too few entries in common"),
         ([parts.TrimmedMean(0.1)], "needs 10 replies"),
         ([parts.Buffer(7)], "only 6 clients work at a time"),
         ([parts.SignFlip(0.05)], "is nobody"),
@@ -173,7 +174,7 @@ def test_a_method_of_ones_own_cannot_slip_past_a_part(even, hooks, message):
 )
 def test_the_command_line(words, capsys):
     assert main([*words.split(), "--rounds", "30", "--json"]) == 0
-    assert json.loads(capsys.readouterr().out)["global_accuracy"] > 0.8
+    assert json.loads(capsys.readouterr().out)["personal_accuracy"] > 0.8
 
 
 @pytest.mark.parametrize(
