@@ -14,6 +14,7 @@ import fedlite as fl
 from fedlite import backend
 from fedlite.algorithms import METHODS
 from fedlite.cli import main
+from fedlite.nn import layers, normalization
 from fedlite.runs import running
 from fedlite.runs.saving import checkpoints
 from fedlite.testing import stand_in
@@ -47,6 +48,7 @@ READS = {  # further transfers, for five clients: at most in a round, and at the
     fl.FedRolex: (1, 0),
     fl.FederatedDropout: (1, 0),
 }
+FUSED = backend.fused(abs).__code__
 MLP, CNN = fl.MLP((8, 6)), fl.CNN((2, 3), (5,))
 every_method = pytest.mark.parametrize("method", VARIANTS, ids=lambda method: method.label)
 every_model = pytest.mark.parametrize("model", [MLP, CNN], ids=repr)
@@ -151,6 +153,14 @@ def test_only_units_and_rows_travel_to_the_device(ragged, calls, monkeypatch):
     monkeypatch.setattr(stand_in.cupy, "asarray", asarray)
     state = next(states)
     assert 0 < max(sizes) < state.network.size / 10
+
+
+def test_a_fused_formula_names_nothing_but_numbers():
+    """CuPy traces a formula with stand-ins of its own, on which NumPy's functions fail."""
+    found = [x for module in (layers, normalization) for x in vars(module).values()]
+    formulas = [x.__wrapped__ for x in found if getattr(x, "__code__", None) is FUSED]
+    names = [f.__globals__.get(name) for f in formulas for name in f.__code__.co_names]
+    assert formulas and all(type(x) is float for x in names)
 
 
 def test_blocks_follow_the_free_memory(digits, calls, monkeypatch):

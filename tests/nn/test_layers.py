@@ -132,6 +132,9 @@ def test_a_subclass_of_a_plain_layer_takes_no_short_cut():
         ([nn.Conv(2), nn.Dense()], r"put fl.nn.Flatten\(\) before it"),
         ([nn.Dense(2), nn.MaxPool(), nn.Dense()], "reads images"),
         ([nn.Dense(3), nn.GroupNorm(2), nn.Dense()], "cannot cut 3 units"),
+        ([nn.Dense(4), nn.GroupNorm(4), nn.Dense()], "three or more numbers"),
+        ([nn.Dense(2), nn.LayerNorm(), nn.Dense()], "three or more numbers"),
+        ([nn.Conv(2, 4), nn.GroupNorm(2), nn.Flatten(), nn.Dense()], "three or more numbers"),
         ([nn.Residual([nn.Dense(3)]), nn.Dense()], r"shape \(3,\) and its shortcut \(16,\)"),
     ],
 )
