@@ -1,6 +1,7 @@
 """From a data set to a federation."""
 
 import warnings
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -115,6 +116,7 @@ def partition(
             return _rows_of(whose[rows.origin], n_clients)
         return _matching(np.searchsorted(cuts, rows.y), row_modality, mixes, modality, rng)
 
+    own_rng = deepcopy(rng)
     own_test = own(test, in_test, test_owner)
     if few := sum(len(rows) < 10 for rows in own_test):
         why = "one of their classes has" if test_owner is None else "they have"
@@ -133,6 +135,7 @@ def partition(
         test=test,
         own_validation=own(validation, in_validation, owner),
         own_test=own_test,
+        own_rng=own_rng,
         scaler=Scaler.fit(train.X) if scale else Scaler(),
         modalities=tuple(SHIFTS[shift][m].__name__ for m in modality) if shift else (),
         client_names=tuple(map(str, names)),

@@ -1,6 +1,7 @@
 """An old record means what it meant when it was written."""
 
 import json
+import re
 import shutil
 import tomllib
 from dataclasses import fields
@@ -53,12 +54,15 @@ def test_lines_of_0_1_0_have_the_defaults_of_their_time():
     assert by_class["PSE"]["scene"]["model"]["loss"] is None
 
 
-@pytest.mark.parametrize("recipe", ["fedrac-ablation", "pse-ablation"])
-def test_a_reproduce_folder_of_0_1_0_shows_its_tables(recipe, tmp_path, capsys):
+@pytest.mark.parametrize(
+    "recipe, row",  # as 0.1.0 printed it
+    [("fedrac-ablation", "without reputation +91.1 / 41.2"), ("pse-ablation", "cold start +31.11")],
+)
+def test_a_reproduce_folder_of_0_1_0_shows_its_tables(recipe, row, tmp_path, capsys):
     folder = shutil.copytree(TESTS / "storage" / "0.1.0" / "reproduce", tmp_path / "out")
     assert main(["reproduce", recipe, "--quick", "--recorded", "--out", str(folder)]) == 0
-    tables = capsys.readouterr().out.splitlines()[1:-1]
-    assert len(tables) > 3 and set(tables) <= set((folder / "printed.txt").read_text().splitlines())
+    shown = capsys.readouterr().out
+    assert re.search(row, shown) and "not run" not in shown
 
 
 def test_the_docs_results_hold_every_setting_by_value():

@@ -1,5 +1,6 @@
 """What earlier releases saved still opens and resumes. tests/storage is never rewritten."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -29,9 +30,9 @@ def by_site(version, **options):
     return fl.partition(data, fl.ByColumn("site"))
 
 
-@pytest.mark.parametrize("method", [fl.FedRAC, fl.PSE])
+@pytest.mark.parametrize("method", [fl.FedRAC(beta=10, lam=0.95), fl.PSE()])
 def test_format_1_opens_and_resumes(method, tmp_path):
-    folder, saved = opened("version-1", method.__name__.lower(), tmp_path)
+    folder, saved = opened("version-1", type(method).__name__.lower(), tmp_path)
     assert [saved.client_model(i).predict(NEW).tolist() for i in (0, 1)] == [["dog", "cat"]] * 2
     assert saved.auc is saved.global_loss is saved.epsilon is saved.reward_spread is None
     assert set(saved.history["train_loss"]) == {None}
@@ -39,7 +40,7 @@ def test_format_1_opens_and_resumes(method, tmp_path):
 
     (folder / "result.npz").unlink()
     federation = by_site("version-1", label="pet")
-    again = fl.run(method(), fl.MLP((4,)), federation, rounds=30, out=folder)
+    again = fl.run(method, fl.MLP((4,)), federation, rounds=30, out=folder)
     np.testing.assert_allclose(again.client_model(0).w, own_weights, atol=1e-5)
     np.testing.assert_array_equal(again.global_model().w, global_weights)
 
@@ -58,13 +59,70 @@ def regression(rounds, out):
     return fl.run(method, fl.Linear(), federation, rounds=rounds, eval_every=5, held_out=1, out=out)
 
 
-@pytest.mark.parametrize("run", [with_parts, regression])
-def test_format_2_opens_and_goes_on(run, tmp_path):
-    folder, saved = opened("version-2", run.__name__, tmp_path)
-    predicted = saved.global_model().predict(NEW).tolist()
-    assert predicted == (["dog", "cat"] if run is with_parts else pytest.approx([9.5, 2.75], abs=1))
+def test_format_2_opens_and_goes_on(tmp_path):
+    folder, saved = opened("version-2", "with_parts", tmp_path)
+    assert saved.global_model().predict(NEW).tolist() == ["dog", "cat"]
     assert len(saved.client_model(0).predict({"weight": [None], "coat": [""]})) == 1
 
-    longer, afresh = run(rounds=25, out=folder), run(rounds=25, out=None)
+    longer, afresh = with_parts(rounds=25, out=folder), with_parts(rounds=25, out=None)
     np.testing.assert_allclose(longer.client_model(0).w, afresh.client_model(0).w, atol=1e-3)
     assert longer.history["train_loss"][:4] == saved.history["train_loss"]
+
+
+def test_a_run_that_was_wrong_opens_and_does_not_go_on(tmp_path):
+    folder, saved = opened("version-2", "regression", tmp_path)
+    assert saved.global_model().predict(NEW).tolist() == pytest.approx([9.5, 2.75], abs=1)
+    assert len(saved.client_model(0).predict({"weight": [None], "coat": [""]})) == 1
+    with pytest.raises(fl.FedliteError, match="wrong: .* fitted on the held-out clients"):
+        regression(rounds=25, out=folder)
+
+
+def go_on(name, method, tmp_path, seed=0, **options):
+    """Repeat a call that commit 708a6a7 stopped after round 3, or that it finished."""
+    folder = shutil.copytree(STORAGE / "0.1.0" / name, tmp_path / "run", dirs_exist_ok=True)
+    data = fl.load(STORAGE / "version-2" / "pets.csv", label="pet", drop=["age", "site"])
+    federation = fl.partition(data, fl.PowerLaw(), 4, seed=seed)
+    return fl.run(method, fl.MLP((4,)), federation, rounds=6, out=folder, **options)
+
+
+@pytest.mark.filterwarnings("error:.*played")
+@pytest.mark.parametrize(
+    "name, method, options",
+    [
+        ("fedavg", fl.FedAvg(), {}),
+        ("fedrac", fl.FedRAC(beta=10, lam=0.95), {}),
+        ("adam", fl.FedAvg(optimizer="adam", lr=0.1), {}),
+        ("ditto", fl.Ditto(), {}),
+        ("ditto-sampled", fl.Ditto(warm_start=False), {"participation": 0.5}),
+    ],
+)
+def test_a_stopped_run_of_0_1_0_ends_with_the_weights_of_0_1_0(name, method, options, tmp_path):
+    expected = json.loads((STORAGE / "0.1.0" / "final-weights.json").read_text())[name]
+    result = go_on(name, method, tmp_path, **options)
+    np.testing.assert_allclose(result.client_model(0).w, expected, atol=1e-4)
+    assert fl.open_run(tmp_path / "run").summary() == result.summary()
+
+
+@pytest.mark.parametrize(
+    "name, method, options, why",
+    [
+        ("adam", fl.FedAvg(optimizer="adam"), {}, "lr was 0.1 and is now"),
+        ("fedavg", fl.FedAvg(), {"seed": 1}, "the data, or its split"),
+        ("ditto-sampled", fl.Ditto(), {"participation": 0.5}, "not been sampled.*warm_start=False"),
+        ("dp", fl.FedAvg(), {"parts": [parts.DP()]}, "epsilon did not cover the model"),
+        ("sparse-median", fl.FedAvg(), {"parts": [parts.TopK(0.5), parts.Median()]}, "lost every"),
+    ],
+)
+def test_or_is_refused_with_the_reason(name, method, options, why, tmp_path):
+    with pytest.raises(fl.FedliteError, match=why):
+        go_on(name, method, tmp_path, **options)
+
+
+def test_a_finished_run_of_0_1_0_is_scored_again_and_not_trained(tmp_path, monkeypatch):
+    before = fl.open_run(STORAGE / "0.1.0" / "finished")
+    monkeypatch.setattr(fl.FedAvg, "aggregate", None)
+    result = go_on("finished", fl.FedAvg(), tmp_path)
+    np.testing.assert_array_equal(result.global_model().w, before.global_model().w)
+    assert result.history["global_accuracy"] == before.history["global_accuracy"]
+    assert set(result.history["personal_accuracy"][:-1]) == {None}
+    assert result.personal_accuracy and "personal" in str(result).lower() and result.plot()

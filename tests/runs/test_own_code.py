@@ -2,10 +2,12 @@
 
 import ast
 import os
+import shutil
 import subprocess
 import sys
 import threading
 from contextlib import nullcontext
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -191,6 +193,16 @@ def test_a_value_that_decides_nothing_costs_only_time(ragged, tmp_path, LOG, cau
     first = fit(scope, ragged, tmp_path)
     with pytest.warns(UserWarning, match=f"the value of LOG {cause}"):
         assert_array_equal(fit(scope, ragged, tmp_path), first)
+
+
+def test_an_edit_to_fedlite_itself_counts(tmp_path):
+    copy = shutil.copytree(Path(fl.__file__).parent, tmp_path / "fedlite")
+    command = [sys.executable, "-m", "fedlite", *"run fedavg --rounds 2 --out run".split()]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    with (copy / "algorithms" / "fedavg.py").open("a") as file:
+        file.write("FedAvg.aggregate = lambda self, server, replies: None")
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 2 and "own source has changed; round 2 ends with" in done.stderr
 
 
 def test_a_run_that_crashed_goes_on_once_it_is_mended(ragged, tmp_path):

@@ -19,7 +19,7 @@ from fedlite.engine import Simulation
 from fedlite.engine.round import Round
 from fedlite.runs.contributions import Contributions
 from fedlite.runs.record import Record, begin
-from fedlite.runs.saving import files
+from fedlite.runs.saving import files, format2
 from fedlite.runs.saving.finished import saved_summary
 from fedlite.runs.saving.identity import as_json
 from fedlite.runs.saving.matching import differences, doubts, edits, is_same, release
@@ -36,6 +36,12 @@ def check_folder(folder: Path, wanted: dict[str, Any], rounds: int) -> dict[str,
         return None
     with files.blaming(folder / "run.json"):
         saved = files.read_json(folder / "run.json")
+        is_old = release(saved["identity"]) == format2.RELEASE
+        if is_old and (fault := format2.fault(saved["identity"], wanted)):
+            raise FedliteError(
+                f"{folder} holds a run of fedlite {format2.RELEASE} whose result was wrong: "
+                f"{fault}. Choose a new folder"
+            )
         found = differences(saved["identity"], wanted)
         summary = None if found else saved_summary(folder, rounds)
         if rounds < saved["rounds"] and not summary:
@@ -190,7 +196,10 @@ class Checkpoints:
             bytes_up=saved["bytes"][1],
         )
         kept = np.flatnonzero(np.isin(saved["history"]["round"], scored))
-        return first, last, {name: [x[k] for k in kept] for name, x in saved["history"].items()}
+        history = {name: [x[k] for k in kept] for name, x in saved["history"].items()}
+        if saved["identity"]["data"] != self.wanted["data"]:  # scored on the former own rows
+            history |= {name: [None] * len(kept) for name in history if "personal" in name}
+        return first, last, history
 
     def _on_device(self, x: Any) -> Any:
         if type(x) is dict:

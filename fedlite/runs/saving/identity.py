@@ -15,6 +15,7 @@ from fedlite.engine import Algorithm
 from fedlite.engine.simulation import Options
 from fedlite.nn import Model
 from fedlite.runs.contributions import Contributions, needs_contributions
+from fedlite.runs.saving import format2
 from fedlite.runs.saving.earlier import when_absent
 from fedlite.runs.saving.own_code import OwnCode, digest
 from fedlite.version import __version__
@@ -32,7 +33,7 @@ class Fields(dict[str, Any]):
 def identity(
     algorithm: Algorithm,
     model: Model,
-    data: dict[str, str],
+    data: dict[str, Any],
     options: Options,
     eval_every: int | None,
 ) -> dict[str, Any]:
@@ -68,27 +69,29 @@ def identity(
     return Fields(found, of=options)
 
 
-def fingerprint(f: Federation) -> dict[str, str]:
+def fingerprint(f: Federation) -> dict[str, Any]:
     """Digests of the rows, with who holds which and their scaling, and of what they are called."""
+    table = f.encoding or {}
+    columns = table.get("columns", ())
+    has_categories = any(column["kind"] == "category" for column in columns)
+    return {
+        "data": _rows_digest(f),
+        "former data": _rows_digest(format2.with_former_own_rows(f)),
+        "preprocessed": bool(np.ndim(f.scaler.center) or f.missing or has_categories),
+        "columns": digest(as_json([table.get("label"), table.get("client_column"), columns])),
+        "clients": digest(as_json(f.client_names)),
+        "classes": digest(as_json(f.class_names)),
+    }
+
+
+def _rows_digest(f: Federation) -> str:
     rows = hashlib.sha256(repr(f.classes.tolist()).encode())
     arrays = [x for own in (f.train, f.validation, f.test) for x in (own.X, f.numbers(own.y))]
     for x in map(np.asarray, (*arrays, f.sizes, *f.own_validation, *f.own_test)):
         rows.update(f"{x.dtype.str}{x.shape}".encode())
         rows.update(np.ascontiguousarray(x).data)
     rows.update(b"scaled" if np.ndim(f.scaler.center) else b"unscaled")
-    table = f.encoding or {}
-    columns = [table.get("label"), table.get("client_column"), table.get("columns")]
-    return {
-        "data": rows.hexdigest(),
-        "columns": digest(as_json(columns)),
-        "clients": digest(as_json(f.client_names)),
-        "classes": digest(as_json(f.class_names)),
-    }
-
-
-def unrecorded(identity: dict[str, Any]) -> list[str]:
-    """The values that the user's code reads, and that have no digest."""
-    return [name for name, x in identity["origin"]["values"].items() if x is None]
+    return rows.hexdigest()
 
 
 def as_json(x: Any) -> Any:

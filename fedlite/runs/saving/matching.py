@@ -5,29 +5,36 @@ from typing import Any
 import numpy as np
 
 from fedlite.backend import Array
-from fedlite.runs.saving.identity import unrecorded
+from fedlite.runs.saving import format2
 
 Identity = dict[str, Any]
 NAMES = ("columns", "clients", "classes")
-APART = ("data", "origin", *NAMES)  # what is no setting
-OTHER_DATA = "the data, or its split among the clients, has changed"
+APART = ("data", "former data", "preprocessed", "origin", *NAMES)  # what is no setting
+
+
+def release(identity: Identity) -> str:
+    """The version of fedlite that wrote it."""
+    return identity.get("origin", {}).get("fedlite", format2.RELEASE)
 
 
 def differences(saved: Identity, wanted: Identity, shared_only: bool = False) -> list[str]:
     """What proves that these are two runs, in words."""
-    settings = {name: x for name, x in saved.items() if name not in APART}
-    settings |= {name: x for name, x in wanted.items() if name in APART}
-    found = changes(settings, wanted, shared_only)
-    if release(saved) == release(wanted) and _differs("data", saved, wanted):
-        return [*found, OTHER_DATA]
-    return found + [
-        f"the names of the {x} have changed" for x in NAMES if _differs(x, saved, wanted)
-    ]
+    is_old = release(saved) == format2.RELEASE
+    if is_old and not shared_only:
+        saved = format2.with_warm_start(saved, wanted)
+    apart = {name: x for name, x in wanted.items() if name in APART}
+    found = changes(saved | apart, wanted, shared_only)
+    if _differs("data", saved, wanted) and saved["data"] != wanted.get("former data"):
+        misread = " (or 0.1.0 read the table wrongly: see docs/changelog.md)" if is_old else ""
+        return [*found, f"the data, or its split among the clients, has changed{misread}"]
+    renamed = [name for name in NAMES if _differs(name, saved, wanted)]
+    return found + [f"the names of the {name} have changed" for name in renamed]
 
 
 def edits(saved: Identity, wanted: Identity) -> list[str]:
     """The user's functions and classes whose code has changed, in words."""
-    old, new = saved.get("origin", {}), wanted["origin"]
+    old = saved.get("origin", {})
+    new = wanted["origin"]
     if old.get("bytecode") != new["bytecode"]:
         return []
     edited = [name for name in new["code"] if _differs(name, old["code"], new["code"])]
@@ -36,15 +43,15 @@ def edits(saved: Identity, wanted: Identity) -> list[str]:
 
 def doubts(saved: Identity, wanted: Identity) -> list[str]:
     """What may have changed the saved rounds, in words. Only playing them again can tell."""
+    old = saved.get("origin", {"code": {}, "values": {}})
+    new = wanted["origin"]
     found = edits(saved, wanted)
-    if _differs("data", saved, wanted):
-        found.append(f"{OTHER_DATA}, or fedlite {release(saved)} prepared it in another way")
-    old, new = saved.get("origin", {}), wanted["origin"]
-    for name in new["values"]:
-        if _differs(name, old.get("values", {}), new["values"]):
+    for name, value in new["values"].items():
+        if value is None:
+            found.append(f"the value of {name} cannot be recorded")
+        elif _differs(name, old["values"], new["values"]):
             found.append(f"the value of {name} has changed")
-    found += [f"the value of {name} cannot be recorded" for name in unrecorded(wanted)]
-    for name in sorted(old.get("code", {}).keys() ^ new["code"].keys()):
+    for name in sorted(old["code"].keys() ^ new["code"].keys()):
         found.append(f"the code of {name} cannot be compared with what was saved")
     if new["code"] and old.get("bytecode") != new["bytecode"]:
         found.append("another version of Python compiled your code")
@@ -81,8 +88,3 @@ def is_same(new: Array, old: Array) -> bool:
 
 def _differs(name: str, saved: dict[str, Any], wanted: dict[str, Any]) -> bool:
     return name in saved and name in wanted and saved[name] != wanted[name]
-
-
-def release(identity: Identity) -> str:
-    """The version of fedlite that wrote it."""
-    return identity.get("origin", {}).get("fedlite", "0.1.0")

@@ -1,7 +1,7 @@
 """Digests of the user's own code, and of the values that it reads.
 
 They are made from bytecode, because a class from a notebook has no source file. So comments,
-docstrings and layout do not count. Neither does the code of fedlite or of an installed library.
+docstrings and layout do not count. Neither does the code of an installed library.
 """
 
 import dis
@@ -16,10 +16,12 @@ from contextlib import suppress
 from dataclasses import is_dataclass
 from functools import cached_property
 from importlib import import_module
+from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from fedlite.checks import Settings, settings_of
+from fedlite.version import __version__
 
 STANDARD = sysconfig.get_path("stdlib")
 MADE_IN_PYTHON = 1 << 9  # the flag of a class that is not built in, like int or list
@@ -31,6 +33,17 @@ def digest(x: Any) -> str:
     return hashlib.sha256(x if isinstance(x, bytes) else repr(x).encode()).hexdigest()[:16]
 
 
+def _training_source() -> str:
+    root = Path(__file__).parents[2]
+    packages = "algorithms", "engine", "nn", "parts"
+    paths = [path for name in packages for path in sorted((root / name).rglob("*.py"))]
+    return digest([path.read_text("utf-8") for path in paths])
+
+
+# A student may edit fedlite itself. The name has the version, so two releases are not compared.
+LIBRARY = {f"fedlite {__version__}'s own source": _training_source()}
+
+
 class OwnCode:
     """All of the user's code that some settings lead to.
 
@@ -40,7 +53,7 @@ class OwnCode:
 
     def __init__(self, settings: dict[str, Any]) -> None:
         self.code: dict[str, str] = {}
-        self.values: dict[str, str | None] = {}
+        self.values: dict[str, str | None] = dict(LIBRARY)
         self._seen: set[Any] = set()
         self._packages = {"__main__", "builtins", ""}  # where notebooks and `exec` define things
         self._add_setting("", settings)
