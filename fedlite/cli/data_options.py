@@ -1,4 +1,4 @@
-"""The flags that say which data is loaded, and how it is dealt to clients."""
+"""The flags that say which data is loaded, and how it is partitioned among clients."""
 
 import csv
 from argparse import ArgumentTypeError, BooleanOptionalAction, Namespace
@@ -18,13 +18,15 @@ def add_data_options(add: Callable[..., Any]) -> None:
     add("--data", default="digits", metavar="NAME|PATH", help=sources)
     add("--label", metavar="COLUMN", help="the column of a table that is to be predicted")
     add("--task", help="classification, or regression for a continuous target")
-    add("--missing", default="fill", help="a gap: fill (default), drop its row, or error")
+    add("--missing", default="fill", help="a missing value: fill (default), drop its row, or error")
     columns = {"type": _columns, "action": "extend", "default": [], "metavar": "COLUMN,..."}
     add("--drop", **columns, help="to leave out; repeatable")
     add("--categorical", **columns, help="to take as categories; repeatable")
     add("--test-column", metavar="COLUMN", help="says train or test in each row")
+    add("--id-column", metavar="COLUMN", help="rows that agree in it stay on one side of the cut")
+    add("--as-is", **columns, help="to which no rule applies; repeatable")
     add("--header", action=BooleanOptionalAction, help="with none, columns are named 0, 1, ...")
-    add("--encoding", metavar="NAME", help="of a text file, such as shift_jis")
+    add("--encoding", metavar="NAME", help="of a text file, such as cp1252")
     add("--image-size", type=_size, metavar="N|H,W", help="resize the images of a folder")
     add("--split", help=f"{', '.join(SPLITS)} (default: iid, or each client's own file)")
     add("--shift", help=", ".join(SHIFTS))
@@ -44,6 +46,8 @@ def federations(args: Namespace) -> Callable[..., fl.Federation]:
         drop=args.drop,
         categorical=args.categorical,
         test_column=args.test_column,
+        id_column=args.id_column,
+        as_is=args.as_is,
         header=args.header,
         encoding=args.encoding,
         image_size=args.image_size,

@@ -1,6 +1,5 @@
 """Labelled rows, checked once so that no later step meets a surprise."""
 
-import math
 import unicodedata
 from collections.abc import Mapping, Sequence
 from itertools import compress
@@ -12,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from fedlite.backend import Array
 from fedlite.checks import FedliteError, check, check_instance
-from fedlite.data.quantities import USE_REGRESSION, looks_like_a_quantity
+from fedlite.data.quantities import CHOOSE_TASK, looks_like_a_quantity
 
 Task = Literal["classification", "regression"]
 
@@ -111,10 +110,10 @@ class Dataset:
                 y_test = self.y_test[known]
                 groups_test = {key: column[known] for key, column in self.groups_test.items()}
         return Dataset(
-            X=self.X[at],
-            y=y,
-            X_test=X_test,
-            y_test=y_test,
+            self.X[at],
+            y,
+            X_test,
+            y_test,
             class_names=list(compress(self.class_names, np.isin(self.classes, y))),
             name=self.name,
             groups={key: column[at] for key, column in self.groups.items()},
@@ -158,10 +157,8 @@ def as_features(
             f"{name} must be a table (rows, features) or images (rows, [channels,] height, width) "
             f"and not empty, but its shape is {X.shape}"
         )
-    if X.dtype.kind not in "biuf":
-        X = _as_numbers(name, X)
-    if X.dtype.kind == "f":
-        _check_finite(name, X, allow_gaps and X.ndim == 2)
+    if X.dtype.kind not in "biu":
+        X = _as_finite(name, X, allow_gaps and X.ndim == 2)
     if X.ndim == 3:
         X = X[:, None]
     if has_channels_last(X):
@@ -178,30 +175,24 @@ def has_channels_last(X: Array) -> bool:
     return X.ndim == 4 and X.shape[3] in (1, 3) and X.shape[1] > 4
 
 
-def _check_finite(name: str, X: Array, allow_gaps: bool) -> None:
-    if (wrong := np.isinf(X) if allow_gaps else ~np.isfinite(X)).any():
-        where = np.unravel_index(wrong.argmax(), X.shape)
-        fillable = X.ndim == 2 and np.isnan(X[where])
-        advice = ', or load the data with missing="fill"' if fillable else ""
+def _as_finite(name: str, X: Array, allow_nan: bool) -> Array:
+    numbers = X if X.dtype.kind == "f" else np.vectorize(_number)(X.astype(object))
+    if (wrong := np.isinf(numbers) if allow_nan else ~np.isfinite(numbers)).any():
+        row, *column = where = np.unravel_index(wrong.argmax(), X.shape)
         raise FedliteError(
-            f"{name} has {X[where]} at {_place(where)}: fill it in or drop the row{advice}"
+            f"{name} has {X.item(where)!r} at row {row}, column {', '.join(map(str, column))} "
+            '(counting from 0): write a finite number or drop the row. With missing="fill", a '
+            "table's features may be NaN"
         )
-
-
-def _as_numbers(name: str, X: Array) -> Array:
-    numbers = np.empty(X.shape)
-    for where, value in np.ndenumerate(X.astype(object)):
-        try:
-            numbers[where] = float(value)
-        except (TypeError, ValueError):
-            raise FedliteError(f"{name} has {value!r} at {_place(where)}: not a number") from None
     return numbers
 
 
-def _place(where: Sequence[int | np.integer]) -> str:
-    row, *rest = map(int, where)
-    column = f"column {rest[0]}" if len(rest) == 1 else f"pixel {tuple(rest)}"
-    return f"row {row}, {column} (counting from 0)"
+def _number(value: Any) -> float:
+    """The value as a number. What is none becomes infinite, and is refused as that is."""
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        return np.inf
 
 
 def _one_for_each_row(name: str, y: ArrayLike, n_rows: int) -> Array:
@@ -214,7 +205,9 @@ def _one_for_each_row(name: str, y: ArrayLike, n_rows: int) -> Array:
     return given.ravel()
 
 
-def _as_labels(name: str, y: ArrayLike, n_rows: int, what: str = "class") -> Array:
+def _as_labels(
+    name: str, y: ArrayLike, n_rows: int, what: str = 'class, unless task="regression"'
+) -> Array:
     given = _one_for_each_row(name, y, n_rows)
     if given.dtype.kind == "U" and np.strings.str_len(np.strings.strip(given)).all():
         return given.astype(f"U{np.strings.str_len(given).max()}")
@@ -224,26 +217,15 @@ def _as_labels(name: str, y: ArrayLike, n_rows: int, what: str = "class") -> Arr
     for row, label in enumerate(labels):
         whole = isinstance(label, Real | np.bool_) and float(label).is_integer()
         if not (whole or isinstance(label, str | bytes) and label.strip()):
-            measured = what == "class" and isinstance(label, Real) and math.isfinite(label)
             raise FedliteError(
                 f"{name} has {label!r} at row {row} (counting from 0): "
                 f"a label is a whole number or text that names a {what}"
-                + (f". To predict a quantity, {USE_REGRESSION}" if measured else "")
             )
     return np.array(labels)
 
 
 def _as_quantities(name: str, y: ArrayLike, n_rows: int) -> Array:
-    labels = _one_for_each_row(name, y, n_rows)
-    if labels.dtype.kind in "biuf" and np.isfinite(labels).all():
-        return labels.astype(float)
-    for row, label in enumerate(labels.tolist()):
-        if not (isinstance(label, Real | np.bool_) and math.isfinite(label)):
-            raise FedliteError(
-                f"{name} has {label!r} at row {row} (counting from 0): "
-                "for regression, a label is a finite number"
-            )
-    return np.array(labels, float)
+    return as_features(name, _one_for_each_row(name, y, n_rows)[:, None]).ravel().astype(float)
 
 
 def _as_groups(name: str, groups: Any, y: Array | None) -> dict[str, Array]:
@@ -267,7 +249,7 @@ def _classes_of(y: Array, y_test: Array | None, surely: bool) -> Array:
     if not surely and looks_like_a_quantity(y):
         raise FedliteError(
             f"with {len(classes)} whole numbers from {classes[0]:g} to {classes[-1]:g}, the label "
-            f'looks continuous: {USE_REGRESSION}, or task="classification" if they are classes'
+            f"{CHOOSE_TASK}"
         )
     if y_test is None:
         return classes
@@ -282,12 +264,6 @@ def _classes_of(y: Array, y_test: Array | None, surely: bool) -> Array:
 def class_numbers(name: str, y: ArrayLike, n_rows: int, known: Array) -> Array:
     """Each label's position among the known classes."""
     labels = _as_labels(name, y, n_rows)
-    position = {label: i for i, label in enumerate(known.tolist())}
-    found = np.array([position.get(label, -1) for label in labels.tolist()])
-    if found.min() < 0:
-        row = int(found.argmin())
-        raise FedliteError(
-            f"{name} has {labels[row].item()!r} at row {row} (counting from 0), "
-            f"which is not one of the {len(known)} training classes"
-        )
-    return found
+    if not (is_known := np.isin(labels.astype(object), known)).all():
+        raise FedliteError(f"{name} has {labels[~is_known].tolist()[0]!r}, which is no class")
+    return np.searchsorted(known, labels)

@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import io
 import lzma
 import math
 import os
@@ -10,8 +11,8 @@ import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path, PurePosixPath
-from typing import IO, cast
+from pathlib import Path
+from typing import IO, Any, cast
 
 import numpy as np
 
@@ -23,6 +24,13 @@ MAX_ROWS = 50_000_000
 MAX_WHOLE_FILE = 2**30  # unpacked, for formats with no header that gives their size
 MAX_GROWTH = 100  # of such a file as it is unpacked, past its first 32 MiB; CIFAR's is 1.1
 MAX_TABLE = 500_000_000  # bytes of a table's file, unpacked
+HIDDEN = r"\.|Thumbs\.db|desktop\.ini|__MACOSX"  # how such names begin
+PACKERS: dict[str, Any] = {"gz": gzip, "bz2": bz2, "xz": lzma}
+BYTE_ORDER_MARKS: dict = {  # UTF-32's begins with UTF-16's, so it comes first
+    "utf-32": (b"\xff\xfe\0\0", b"\0\0\xfe\xff"),
+    "utf-16": (b"\xff\xfe", b"\xfe\xff"),
+    "utf-8-sig": b"\xef\xbb\xbf",
+}
 
 
 class Unreadable(FedliteError):
@@ -30,15 +38,16 @@ class Unreadable(FedliteError):
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Report whatever goes wrong inside as a fault of `path`."""
+def reading(source: object) -> Iterator[None]:
+    """Report whatever goes wrong inside as a fault of a path or a data frame."""
     try:
         yield
     except Unreadable:
         raise
     except Exception as error:  # on damaged input, decoders raise errors of every type
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        raise Unreadable(f"cannot read {path}: {cause[:600]}") from error
+        name = source if isinstance(source, str | os.PathLike) else "the data frame"
+        raise Unreadable(f"cannot read {name}: {cause[:900]}") from error
 
 
 @contextmanager
@@ -70,19 +79,12 @@ def check_size(shape: Sequence[int], item_bytes: int = 1) -> None:
         raise ValueError(f"{shape[0]:,} rows are over the limit of {MAX_ROWS:,}")
 
 
-def read_up_to(file: IO[bytes], size: int) -> bytearray:
-    """Read in pieces, so that memory goes only to bytes that are really there."""
-    raw = bytearray()
-    while piece := file.read(min(size - len(raw), 2**22)):
-        raw += piece
-    return raw
-
-
 def read_whole(file: IO[bytes]) -> bytearray:
     """All of a file, unpacked if it is compressed."""
     stored = file.seek(0, os.SEEK_END)
     file.seek(0)
-    contents, raw = gunzipped(file), bytearray()
+    contents = gunzipped(file)
+    raw = bytearray()
     while piece := contents.read(2**22):
         raw += piece
         if max(stored, len(raw)) > MAX_WHOLE_FILE:
@@ -94,37 +96,34 @@ def read_whole(file: IO[bytes]) -> bytearray:
 
 def check_table_bytes(size: int) -> None:
     if size > MAX_TABLE:
-        raise ValueError(
-            f"it is too large: a table may have {MAX_TABLE:,} bytes once unpacked. Use an .npz file"
-        )
+        raise ValueError(f"a table may have {MAX_TABLE:,} bytes once unpacked: use an .npz file")
 
 
-def unpacked(path: Path) -> tuple[str, bytes]:
-    """A table's name and bytes, taken out of a .gz, .bz2, .xz or .zip file if it is in one."""
-    with opened(path) as file:
-        check_table_bytes(path.stat().st_size)
-        start = file.read(10)
-        file.seek(0)
-        for magic, unpack in (b"\x1f\x8b", gzip), (rb"BZh\d1AY&SY", bz2), (b"\xfd7zXZ", lzma):
-            if re.match(magic, start):
-                raw = read_up_to(unpack.open(file), MAX_TABLE + 1)
-                check_table_bytes(len(raw))
-                return re.sub(r"(?i)\.(gz|bz2|xz)$", "", path.name), bytes(raw)
-        if start.startswith(b"PK\3\4"):
-            archive = zipfile.ZipFile(file)
-            check_table_bytes(sum(member.file_size for member in archive.infolist()))
-            if {"[Content_Types].xml", "mimetype"}.isdisjoint(archive.namelist()):  # no workbook
-                name = _only_member(archive)
-                return name, bytes(read_up_to(archive.open(name), MAX_TABLE))
-        return path.name, path.read_bytes()
+def unpacked(name: str, file: IO[bytes]) -> tuple[str, bytes]:
+    """A table's ending and bytes, taken out of a file that is named .gz, .bz2, .xz or .zip."""
+    stem, _, ending = name.lower().rpartition(".")
+    if ending in PACKERS:
+        return unpacked(stem, PACKERS[ending].open(file))
+    if ending in ("zip", "xlsx", "xlsm", "xlsb", "ods"):  # a workbook is a zip file too
+        archive = zipfile.ZipFile(file)
+        check_table_bytes(sum(member.file_size for member in archive.filelist))
+    if ending == "zip":
+        names = [name for name in archive.namelist() if not re.search(rf"(^|/)({HIDDEN})|/$", name)]
+        if len(names) != 1:
+            raise ValueError(f"it holds {len(names)} files: unpack it, and give one or the folder")
+        return unpacked(names[0], archive.open(names[0]))
+    file.seek(MAX_TABLE)  # which unpacks no further than the limit, and keeps nothing
+    check_table_bytes(MAX_TABLE + len(file.read(1)))
+    file.seek(0)
+    return ending, file.read()
 
 
-def _only_member(archive: zipfile.ZipFile) -> str:
-    files = [member.filename for member in archive.infolist() if not member.is_dir()]
-    files = [name for name in files if not any(map(_hidden, PurePosixPath(name).parts))]
-    if len(files) != 1:
-        raise ValueError(f"it holds {len(files)} files: unpack it, and give one or their folder")
-    return files[0]
+def decoded(raw: bytes, encoding: str | None) -> IO[str]:
+    """The text, by its byte-order mark, or else in the encoding given, or else as strict UTF-8."""
+    marked = (name for name, marks in BYTE_ORDER_MARKS.items() if raw.startswith(marks))
+    if not (encoding := next(marked, encoding)) and b"\0" in raw:  # as UTF-16 without a mark has
+        raise UnicodeError("it has NUL characters")
+    return io.TextIOWrapper(io.BytesIO(raw.rstrip(b"\x1a")), encoding or "utf-8")  # DOS ends so
 
 
 def names_of(y: Array, names: Sequence[str]) -> list[str]:
@@ -136,17 +135,22 @@ def names_of(y: Array, names: Sequence[str]) -> list[str]:
 
 def visible(folder: Path) -> list[Path]:
     """What a folder holds, sorted, without the files that operating systems hide there."""
-    paths = [path for path in folder.iterdir() if not _hidden(path.name)]
+    paths = [path for path in folder.iterdir() if not re.match(HIDDEN, path.name)]
     return sorted(paths, key=lambda path: path.name)  # paths sort differently on Windows
 
 
-def _hidden(name: str) -> bool:
-    return name.startswith(".") or name in ("Thumbs.db", "desktop.ini", "__MACOSX")
+def walk(folder: Path, depth: int = 4) -> Iterator[Path]:
+    """The visible files of a folder and its subfolders."""
+    for path in visible(folder):
+        if not path.is_dir():
+            yield path
+        elif depth > 1:
+            yield from walk(path, depth - 1)
 
 
 def not_read(paths: list[Path], why: str = "") -> None:
     if paths:
-        folder = Path(os.path.commonpath([path.parent for path in paths]))
-        names = ", ".join(path.relative_to(folder).as_posix() for path in paths[:5])
-        more = f" and {len(paths) - 5} more" if len(paths) > 5 else ""
-        warnings.warn(f"not read, in {folder}: {names}{more}{why}", stacklevel=2)
+        names = ", ".join(path.name for path in paths[:5])
+        warnings.warn(
+            f"not read, in {paths[0].parent}: {names} ({len(paths)} in all){why}", stacklevel=2
+        )

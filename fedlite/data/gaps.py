@@ -9,11 +9,6 @@ import numpy as np
 
 from fedlite.backend import Array
 
-GAPS_FILLED = (
-    "gaps are filled from the clients' training rows and marked, unless you pass "
-    'missing="drop" or "error" (--missing)'
-)
-
 
 def fit_gaps(X: Array) -> dict[str, Any]:
     """Each feature's median, and the features that have gaps, as plain JSON.

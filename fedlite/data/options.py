@@ -5,7 +5,9 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 from fedlite.checks import Count, FedliteError, Settings, check
-from fedlite.data.dataset import Task
+from fedlite.data.dataset import Task, plain_name
+
+LABELS = ("label", "class", "target", "y")  # the names by which a table's label is found
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,36 +16,34 @@ class Options(Settings):
 
     label: str | None = None
     client_column: str | None = None
-    test_column: str | None = None
+    test_column: str | None = None  # "" is none, where None leaves it to the rules
+    id_column: str | None = None
     task: Task | None = None
     missing: Literal["fill", "drop", "error"] = "fill"
     drop: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
+    as_is: tuple[str, ...] = ()
     header: bool | None = None
     encoding: str | None = None
     image_size: tuple[Count, ...] | None = None
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        try:
-            "a".encode("utf-8" if self.encoding is None else self.encoding)
-        except (LookupError, TypeError, ValueError):
-            raise FedliteError(
-                f"unknown encoding {self.encoding!r}; write one such as utf-8, cp1251 or shift_jis"
-            ) from None
+    def holds_names(self, column: str) -> bool:
+        """Whether a column's cells are names, even if they are digits such as 007."""
+        labels = () if self.task == "regression" else [self.label] if self.label else LABELS
+        names = [self.client_column or "", *self.categorical, *self.drop, *labels]
+        return plain_name(column) in map(plain_name, names)
 
     def only(self, allowed: Iterable[str], source: str) -> None:
         """Refuse an option that this kind of source would ignore."""
         used = {*allowed, "client_column", "task", "missing"}
         for option in fields(self):
             if option.name not in used and getattr(self, option.name) != option.default:
-                why = "has its own labels" if option.name == "label" else "has no use for it"
-                raise FedliteError(f"leave {option.name} out: {source} {why}")
+                raise FedliteError(f"leave {option.name} out: {source} has no use for it")
 
 
 def column_name(given: Any) -> str | None:
-    """A column may be given as a number, if that is its name."""
-    return None if given is None else str(given)
+    """A column may be given as a number, if that is its name. False says that there is none."""
+    return None if given is None else "" if given is False else str(given)
 
 
 def column_names(given: Any) -> tuple[str, ...]:

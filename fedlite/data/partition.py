@@ -1,8 +1,6 @@
 """From a data set to a federation."""
 
-import warnings
 from copy import deepcopy
-from typing import Any
 
 import numpy as np
 
@@ -88,9 +86,10 @@ def partition(
     if len(sizes) != n_clients or sizes.min() == 0:
         raise FedliteError(f"{split} must give each of the {n_clients} clients at least one row")
     train = Rows(data.X[origin], data.y[origin], origin)
-    encoding = _with_gaps_fitted(data, train.X)
+    encoding = data.encoding
     missing: tuple[Array, ...] = ()
-    if encoding and "gaps" in encoding:
+    if data.missing == "fill" and train.X.ndim == 2:
+        encoding = (encoding or {}) | {"version": VERSION, "gaps": fit_gaps(train.X)}
         masks = tuple(np.isnan(rows.X) for rows in (train, validation, test))
         missing = masks if any(map(np.any, masks)) else ()
         train, validation, test = (
@@ -118,12 +117,6 @@ def partition(
 
     own_rng = deepcopy(rng)
     own_test = own(test, in_test, test_owner)
-    if few := sum(len(rows) < 10 for rows in own_test):
-        why = "one of their classes has" if test_owner is None else "they have"
-        warnings.warn(
-            f"{few} of {n_clients} clients are scored on under 10 test rows, because {why} so few",
-            stacklevel=2,
-        )
     regression = data.task == "regression"
     return Federation(
         name=data.name,
@@ -152,7 +145,8 @@ def partition(
 def _owners(data: Dataset, split: ByColumn) -> tuple[Array, Array]:
     """The clients' names, and the client of each row of X, and then of X_test if that is known.
 
-    The test rows of one that has no training rows get a number past the last client's.
+    The test rows of one that has no training rows get a number past the last client's, and
+    count only in the global score.
     """
     key = split.key_in(data.groups)
     names, owner = np.unique(data.groups[key], return_inverse=True)
@@ -160,20 +154,7 @@ def _owners(data: Dataset, split: ByColumn) -> tuple[Array, Array]:
         return names, owner
     number = {name: i for i, name in enumerate(names.tolist())}
     testers = data.groups_test[key].tolist()
-    if strangers := sorted(set(testers) - number.keys()):
-        warnings.warn(
-            f"the test rows of {', '.join(map(repr, strangers[:8]))} count only in the global "
-            f"score: {key!r} gives them no training rows",
-            stacklevel=3,
-        )
     return names, np.concatenate([owner, [number.get(name, len(names)) for name in testers]])
-
-
-def _with_gaps_fitted(data: Dataset, X: Array) -> dict[str, Any] | None:
-    """The data's encoding, with what fills its gaps and those of new rows."""
-    if data.missing != "fill" or X.ndim != 2:
-        return data.encoding
-    return (data.encoding or {}) | {"version": VERSION, "gaps": fit_gaps(X)}
 
 
 def _cuts(data: Dataset, rows: Array) -> Array:
@@ -205,8 +186,9 @@ def _hold_out(data: Dataset, rng: np.random.Generator) -> tuple[Array, Rows, Row
     rows = _one_for_each_id(data, np.arange(len(data.y)))
     n = len(rows)
     if n < 3:
-        what = "rows" if data.ids is None else "ids"
-        raise FedliteError(f"{n} {what} are too few to split into training, validation and test")
+        raise FedliteError(
+            f"{n} rows or ids are too few to split into training, validation and test"
+        )
     order = rows[_stratified(np.searchsorted(_cuts(data, rows), data.y[rows]), rng)]
     return _three_sets(data, *_cut(data, order))
 

@@ -5,7 +5,10 @@ import numpy as np
 from fedlite.backend import Array
 
 BINS = 10
-USE_REGRESSION = 'use task="regression" (--task regression)'
+CHOOSE_TASK = (
+    'looks continuous: use task="regression" (--task regression), or task="classification" if '
+    "these are classes"
+)
 
 
 def quantile_edges(y: Array) -> Array:

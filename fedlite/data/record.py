@@ -10,8 +10,9 @@ Features follow the order of "columns". A number gives one feature, and a catego
 each of its "categories": 1 where the row has that value, and 0 elsewhere.
 
 In version 2 a category may be "", which stands for a blank cell. Arrays have no "columns".
-Three more keys may be there: "gaps", which `partition` adds from `fit_gaps`; "header", false if
-the file had none; and "text_encoding", if one was given.
+More keys may be there: "gaps", which `partition` adds from `fit_gaps`; "header", false if the file
+had none; "text_encoding", which fedlite 0.1 wrote only if one was given; and "images", if the
+examples were image files. A column with "others" takes a cell that is in no category as all zeros.
 """
 
 from typing import Any
@@ -19,6 +20,7 @@ from typing import Any
 from fedlite.checks import FedliteError
 
 VERSION = 2
+FROM_IMAGE_FILES = {"version": VERSION, "images": True}
 
 
 def check_record(encoding: Any) -> None:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from fedlite.checks import FedliteError
 from fedlite.data.dataset import Dataset, Task, plain_name
 from fedlite.data.download import FILES, URLS, cache_folder, fetch
-from fedlite.data.files import reading, visible
+from fedlite.data.files import not_read, reading, visible
 from fedlite.data.formats.cifar import read_cifar
 from fedlite.data.formats.idx import read_emnist, read_mnist
 from fedlite.data.formats.images import read_images
@@ -19,9 +19,7 @@ from fedlite.data.formats.npz import read_npz
 from fedlite.data.formats.svhn import read_svhn
 from fedlite.data.formats.tiny_imagenet import read_tiny_imagenet, tiny_imagenet_folder
 from fedlite.data.options import Options, column_name, column_names, height_and_width
-from fedlite.data.table.file import ENDING
-from fedlite.data.table.folder import table_files
-from fedlite.data.table.reader import read_table
+from fedlite.data.table.folder import ENDING, table_files
 
 NAMES = ("digits", "mnist", "fashion-mnist", "emnist", "femnist", "cifar-10", "cifar-100", "svhn")
 READERS: dict[str, tuple[str, Callable[[Path], Dataset]]] = {  # with the file names each reads
@@ -37,7 +35,16 @@ READERS: dict[str, tuple[str, Callable[[Path], Dataset]]] = {  # with the file n
     ),
     "svhn": (r"(train|test)_32x32\.mat", read_svhn),
 }
-TABLE_OPTIONS = ("label", "test_column", "drop", "categorical")
+TABLE_OPTIONS = (
+    "label",
+    "test_column",
+    "id_column",
+    "drop",
+    "categorical",
+    "as_is",
+    "header",
+    "encoding",
+)
 SUBFOLDERS = ("raw", "gzip", "cifar-10-batches-bin", "cifar-100-binary")  # left by unpacking
 PICKLED_CIFAR = r"cifar-100?-python.*|cifar-10-batches-py|data_batch_\d|test_batch"
 FASHION_DEBIAN = Path("/usr/share/datasets/fashion-mnist")  # from dataset-fashion-mnist
@@ -57,6 +64,8 @@ def load(
     drop: str | int | Iterable[str | int] = (),
     categorical: str | int | Iterable[str | int] = (),
     test_column: str | int | None = None,
+    id_column: str | int | None = None,
+    as_is: str | int | Iterable[str | int] = (),
     header: bool | None = None,
     encoding: str | None = None,
     image_size: int | tuple[int, int] | None = None,
@@ -69,13 +78,16 @@ def load(
     as CLASS/* or as train/CLASS/* with test/CLASS/*. `image_size` resizes images to a side, or to
     (height, width).
 
-    In a table or an .npz file, `label` names what is predicted, which is a quantity if task is
+    In a table or an .npz file, `label` names what is predicted, which is continuous if task is
     "regression". `client_column` gives each row's client, and `test_column` marks the test rows.
-    `missing` says whether a gap is filled, drops its row, or is an error.
+    `missing` says whether a missing value is filled, drops its row, or is an error.
 
-    In a table, the columns in `drop` are left out, and those in `categorical` are categories
-    whatever they hold. With header=False the columns are named 0, 1, …; header=True accepts names
-    that look like data. `encoding` names that of a text file, such as "shift_jis".
+    Rules give a table's other columns their roles, and `data.account` lists them. Those in `drop`
+    are left out, those in `categorical` are categories, and no rule applies to those in `as_is`.
+    Rows that agree in `id_column` are never parted into training and test. With `test_column` or
+    `id_column` False, none is looked for. With header=False the columns are named 0, 1, …;
+    header=True accepts names that look like data. `encoding` names that of a text file
+    that is not UTF-8, such as "cp1252".
 
     >>> load("digits")
     Dataset(digits: 1797 rows of shape (1, 8, 8), 10 classes)
@@ -91,32 +103,34 @@ def load(
         missing=missing,
         drop=column_names(drop),
         categorical=column_names(categorical),
+        id_column=column_name(id_column),
+        as_is=column_names(as_is),
         header=header,
         encoding=encoding,
         image_size=height_and_width(image_size),
     )
     if fallback is not None:
-        if not (isinstance(source, str | os.PathLike) and os.fsdecode(source) in NAMES):
+        if str(source) not in NAMES:
             raise FedliteError(f"fallback is for the named data sets: {', '.join(NAMES)}")
-        if not _on_disk(os.fsdecode(source)):
+        if source != "digits" and not _on_disk(str(source)):
             return _load(fallback, options, download=True)
     return _load(source, options, download=fallback is None)
 
 
 def _load(source: Any, options: Options, download: bool) -> Dataset:
     if not isinstance(source, str | os.PathLike):
-        options.only(TABLE_OPTIONS, "a data frame")
-        return read_table(source, options)
+        return _table(source, "data frame", options)
     text = os.fsdecode(source)
     path = Path(os.path.abspath(os.path.expanduser(text)))
     name = {_plain(name): name for name in NAMES}.get(_plain(text))
     if path.suffix.lower() == ".npz":
         options.only(["label", "test_column"], text)
         return read_npz(path, options)
-    if ENDING.search(text) and not os.path.isdir(path):
-        return _table(text, options)
+    if re.search(ENDING, text) and not os.path.isdir(path):
+        return _table(text, path.name, options)
     if source not in NAMES and text and os.path.exists(path):
-        data = _by_path(path, options)
+        with reading(path):
+            data = _by_path(path, options)
     elif name:
         options.only([], text)
         data = _by_name(name, download)
@@ -126,29 +140,30 @@ def _load(source: Any, options: Options, download: bool) -> Dataset:
             f"choose from: {', '.join(NAMES)}"
         )
     column = options.client_column
-    if column is not None and plain_name(column) not in map(plain_name, data.groups):
-        has = f"only {', '.join(data.groups)}" if data.groups else "none: choose another split"
-        raise FedliteError(f"{text} has no column {column!r} to name clients; it has {has}")
+    if column and plain_name(column) not in map(plain_name, data.groups):
+        raise FedliteError(f"{text} has no column {column!r} of clients, only {[*data.groups]}")
     return _as_regression(data) if options.task == "regression" != data.task else data
 
 
-def _table(path: str | Path, options: Options) -> Dataset:
-    options.only([*TABLE_OPTIONS, "header", "encoding"], str(path))
-    return read_table(path, options)
+def _table(source: Any, name: str, options: Options) -> Dataset:
+    from fedlite.data.table.reader import read_table  # pandas is slow to import
+
+    options.only(TABLE_OPTIONS, "a table")
+    with reading(source):
+        return read_table(source, re.sub(ENDING, "", name), options)
 
 
 def _as_regression(data: Dataset) -> Dataset:
     """Take the classes' numbers, or the names of the images' folders, as the quantity."""
-    try:
-        y = data.y.astype(float)
-        y_test = None if data.y_test is None else data.y_test.astype(float)
-    except ValueError:
-        raise FedliteError(
-            f"regression needs labels that are numbers, but {data.name} has classes such as "
-            f"{data.class_names[-1]!r}"
-        ) from None
     return Dataset(
-        data.X, y, data.X_test, y_test, name=data.name, groups=data.groups, task="regression"
+        data.X,
+        data.y,
+        data.X_test,
+        data.y_test,
+        name=data.name,
+        groups=data.groups,
+        encoding=data.encoding,
+        task="regression",
     )
 
 
@@ -156,21 +171,16 @@ def _plain(name: str) -> str:
     return re.sub("[-_]", "", name.lower())
 
 
-def _on_disk(name: str) -> bool:
+def _on_disk(name: str) -> list[Path]:
+    """All of a named data set's files, or none if one is missing. Debian's come first."""
+    cache = cache_folder(name)
     if name == "femnist":
-        return bool(leaf_files(cache_folder(name)))
-    return name == "digits" or bool(_debian_files(name) or _files_in(cache_folder(name), name))
-
-
-def _files_in(folder: Path, name: str) -> list[Path]:
-    """All of a data set's files, or none if one is missing."""
-    paths = [folder / file for file in FILES[name]]
-    return paths if all(path.is_file() for path in paths) else []
-
-
-def _debian_files(name: str) -> list[Path]:
-    # Debian compresses the files anew, so its copies do not have the downloads' checksums.
-    return _files_in(FASHION_DEBIAN, name) if name == "fashion-mnist" else []
+        return leaf_files(cache)
+    for folder in [FASHION_DEBIAN, cache] if name == "fashion-mnist" else [cache]:
+        paths = [folder / file for file in FILES[name]]
+        if all(map(Path.is_file, paths)):
+            return paths
+    return []
 
 
 def _by_name(name: str, download: bool) -> Dataset:
@@ -179,61 +189,56 @@ def _by_name(name: str, download: bool) -> Dataset:
 
         digits = load_digits()
         return Dataset(digits.images, digits.target, name=name)
+    paths = _on_disk(name)
     if name == "femnist":
-        return _femnist(cache_folder(name))
-    paths = _debian_files(name)
-    if not paths:
-        paths = fetch(name) if download else _files_in(cache_folder(name), name)
+        return _femnist(paths)
+    # Debian compresses the files anew, so its copies do not have the downloads' checksums.
+    if download and not (paths and paths[0].parent == FASHION_DEBIAN):
+        paths = fetch(name)
     with reading(paths[0].parent):
         if name == "fashion-mnist":
             return read_mnist(paths[0], name, FASHION_CLASSES)
         return READERS[name][1](paths[0])
 
 
-def _femnist(folder: Path) -> Dataset:
-    with reading(folder):
-        if files := leaf_files(folder):
+def _femnist(files: list[Path]) -> Dataset:
+    if files:
+        with reading(files[0].parent):
             return read_leaf(files, "femnist", Options())
     raise FedliteError(
         "femnist has no direct download. Get https://github.com/TalwalkarLab/leaf. In its "
         "data/femnist, change Image.ANTIALIAS to Image.LANCZOS in preprocess/data_to_json.py, run "
         "'./preprocess.sh -s niid --sf 0.05 -k 0 -t sample', and put the folders data/train and "
-        f"data/test in {folder}, or give the path of a folder that has them"
+        f"data/test in {cache_folder('femnist')}, or give the path of a folder that has them"
     )
 
 
 def _by_path(path: Path, options: Options) -> Dataset:
     """Tell the format by the names of the files."""
-    with reading(path):
-        tiny_imagenet = tiny_imagenet_folder(path)
-    if tiny_imagenet:
-        options.only(["image_size"], str(path))
-        with reading(tiny_imagenet):
-            return read_tiny_imagenet(tiny_imagenet, options.image_size)
-    with reading(path):
-        published = _published(path)
-        tables = table_files(path) if path.is_dir() and not published else []
-        leaf = [path] if path.suffix == ".json" else leaf_files(path)
-    if published:
+    if tiny_imagenet := tiny_imagenet_folder(path):
+        options.only(["image_size"], "Tiny-ImageNet")
+        return read_tiny_imagenet(tiny_imagenet, options.image_size)
+    if published := _published(path):
         name, file = published
-        options.only([], str(path))
-        with reading(file if file == path else file.parent):
-            return READERS[name][1](file)
+        options.only([], name)
+        return READERS[name][1](file)
+    tables = table_files(path) if path.is_dir() else []
+    leaf = [path] if path.suffix == ".json" else leaf_files(path)
     if leaf and not (tables and options.label):
-        options.only([], str(path))
-        with reading(path):
-            return read_leaf(leaf, path.stem, options)
-    if path.is_dir() and not tables:
-        options.only(["image_size"], f"{path}, which is read as a folder of images,")
-        with reading(path):
-            return read_images(path, options.image_size)
-    may_be_table = options.label or path.suffix.lower() in (".zip", ".gz")
-    if tables or (may_be_table and not {".tar", ".tgz"} & set(path.suffixes)):
-        return _table(path, options)
-    raise FedliteError(
-        f"cannot read {path}: it is not named like a table, an .npz file or a file of a known data "
-        "set. If it is a table, name its label (--label); if an archive, unpack it"
-    )
+        options.only([], "LEAF's JSON")
+        return read_leaf(leaf, path.stem, options)
+    if tables:
+        used = {Path(file).parts[0] for file in tables}
+        not_read([other for other in visible(path) if other.name not in used])
+    elif path.is_dir():
+        options.only(["image_size"], "a folder of images")
+        return read_images(path, options.image_size)
+    elif not (options.label or path.suffix.lower() in (".zip", ".gz")) or ".tar" in path.suffixes:
+        raise ValueError(
+            "it is not named like a table, an .npz file or a file of a known data set. If it is a "
+            "table, name its label (--label); if an archive, unpack it"
+        )
+    return _table(path, path.name, options)
 
 
 def _published(path: Path) -> tuple[str, Path] | None:

@@ -32,23 +32,19 @@ class Split(Settings):
 
 
 @dataclass(frozen=True)
-class _AtRandom(Split):
-    """A split that ignores the labels, so that every client's task is the whole task."""
-
-    def mixes(self, y: Array, dealt: list[Array], rng: Generator) -> Array:
-        return np.tile(np.bincount(y), (len(dealt), 1))
-
-
-@dataclass(frozen=True)
-class IID(_AtRandom):
+class IID(Split):
     """Equal shares, at random."""
 
     def deal(self, y: Array, n_clients: int, rng: Generator) -> list[Array]:
         return np.array_split(rng.permutation(len(y)), n_clients)
 
+    def mixes(self, y: Array, dealt: list[Array], rng: Generator) -> Array:
+        """The labels are ignored, so every client's task is the whole task."""
+        return np.tile(np.bincount(y), (len(dealt), 1))
+
 
 @dataclass(frozen=True)
-class PowerLaw(_AtRandom):
+class PowerLaw(IID):
     """POW: random rows, in shares evenly spaced from 0.01^(1/power) to 0.99^(1/power).
 
     `rows` is the total to deal, by default all. FedRAC's authors deal 20,000.
@@ -132,10 +128,10 @@ class Dirichlet(Split):
         return _hand_out(counts, y, rng)
 
     def mixes(self, y: Array, dealt: list[Array], rng: Generator) -> Array:
-        """The counts before rounding, and the rows by which a client was topped up."""
+        """The counts before rounding. A client that is topped up adds the rows that it got."""
         exact = self._shares(y, len(dealt), rng).T * np.bincount(y)
-        rounded = np.column_stack(list(map(_apportion, np.bincount(y), exact.T)))
-        return exact + np.maximum(super().mixes(y, dealt, rng) - rounded, 0)
+        too_few = exact.sum(axis=1, keepdims=True) < self.min_rows
+        return np.where(too_few, exact + super().mixes(y, dealt, rng), exact)
 
     def _shares(self, y: Array, n_clients: int, rng: Generator) -> Array:
         """By class and client."""

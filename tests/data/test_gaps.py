@@ -22,20 +22,9 @@ FRAME = pd.DataFrame(
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-def load(source, **options):
-    with pytest.warns(UserWarning, match="gaps are filled"):
-        return fl.load(source, **options)
-
-
-def test_one_warning_lists_the_gaps():
-    with pytest.warns(UserWarning, match="In 200 rows, 'dose' has 40, 'smoker' has 50$") as caught:
-        fl.load(FRAME)
-    assert len(caught) == 1
-
-
 @pytest.mark.parametrize("task", ["classification", "regression"])
 def test_a_gap_gets_the_training_median_and_a_mark(task):
-    f = fl.partition(load(FRAME, task=task), n_clients=2, rows_per_client=20)
+    f = fl.partition(fl.load(FRAME, task=task), n_clients=2, rows_per_client=20)
     median = np.nanmedian(DOSE[f.train.origin])
     assert median != np.nanmedian(DOSE)
     for rows in f.train, f.validation, f.test:
@@ -46,10 +35,10 @@ def test_a_gap_gets_the_training_median_and_a_mark(task):
 
 
 def test_nothing_is_fitted_on_rows_that_are_held_out():
-    f = fl.partition(load(FRAME), n_clients=2)
+    f = fl.partition(fl.load(FRAME), n_clients=2)
     changed = FRAME.astype({"age": float})
     changed.loc[[*f.test.origin, *f.validation.origin], ["age", "dose"]] = [np.nan, 1e9]
-    again = fl.partition(load(changed), n_clients=2)
+    again = fl.partition(fl.load(changed), n_clients=2)
     assert again.encoding == f.encoding
     assert_array_equal(again.train.X, f.train.X)
 
@@ -57,11 +46,11 @@ def test_nothing_is_fitted_on_rows_that_are_held_out():
 @pytest.mark.parametrize("mark", ["", "?", "NA", "n/a", "NULL", "-", ".", "#N/A", "#DIV/0!"])
 def test_the_ways_to_write_a_missing_number(mark, tmp_path):
     FRAME.to_csv(tmp_path / "a.csv", index=False, na_rep=mark)
-    assert_array_equal(load(tmp_path / "a.csv").X, load(FRAME).X)
+    assert_array_equal(fl.load(tmp_path / "a.csv").X, fl.load(FRAME).X)
 
 
 def test_new_rows_are_filled_alike():
-    data = load(FRAME)
+    data = fl.load(FRAME)
     f = fl.partition(data, n_clients=2)
     stored, at = json.loads(json.dumps(f.encoding, allow_nan=False)), f.test.origin
     assert_array_equal(new_rows(f.test.X, (6,), stored), f.test.X)
@@ -73,16 +62,14 @@ def test_new_rows_are_filled_alike():
 
 def test_a_missing_category_that_training_never_met_is_in_none():
     f = fl.partition(fl.load({"pet": ["cat", "dog"] * 100, "label": ROWS // 100}), n_clients=2)
-    with pytest.warns(UserWarning, match="row 1 .* in no category"):
-        assert new_rows({"pet": ["dog", None]}, (2,), f.encoding).tolist() == [[0, 1], [0, 0]]
+    assert new_rows({"pet": ["dog", None]}, (2,), f.encoding).tolist() == [[0, 1], [0, 0]]
 
 
 def test_gaps_may_drop_their_rows_or_be_refused():
-    with pytest.warns(UserWarning, match="80 of 200 rows have gaps and are left out"):
-        data = fl.load(FRAME, missing="drop")
+    data = fl.load(FRAME, missing="drop")
     whole = FRAME[(ROWS % 5 > 0) & (ROWS % 4 < 3)]
     assert_array_equal(data.X, fl.load(whole).X)
-    with pytest.raises(fl.FedliteError, match="'dose' is blank or missing.*missing=\"fill\""):
+    with pytest.raises(fl.FedliteError, match="'dose' has '', a missing value"):
         fl.load(FRAME, missing="error")
     with pytest.raises(fl.FedliteError, match="missing must be one of"):
         fl.load(FRAME, missing="mean")
@@ -96,9 +83,9 @@ def test_rows_without_a_label_are_left_out_and_counted(labels, task, tmp_path):
     cells = [*labels, "NA", "", "?", *labels]
     text = "v,label\n" + "".join(f"{i},{cell}\n" for i, cell in enumerate(cells))
     (tmp_path / "a.csv").write_text(text)
-    with pytest.warns(UserWarning, match="3 of 7 rows have no label .* row 4"):
-        data = fl.load(tmp_path / "a.csv", task=task)
+    data = fl.load(tmp_path / "a.csv", task=task)
     assert (data.X.ravel().tolist(), data.y.tolist()) == ([0, 1, 5, 6], labels * 2)
+    assert "no 'label': 3, the first in row 4" in data.account
 
 
 def test_na_is_a_class_if_the_label_is_called_categorical():
@@ -109,15 +96,14 @@ def test_na_is_a_class_if_the_label_is_called_categorical():
 def test_gaps_in_arrays(tmp_path):
     X, y = FRAME[["age", "dose"]].to_numpy(), FRAME["label"].to_numpy()
     np.savez(path := tmp_path / "a.npz", X=X, y=y)
-    f = fl.partition(load(path), n_clients=2)
+    f = fl.partition(fl.load(path), n_clients=2)
     assert_array_equal(f.train.X, fl.partition(fl.Dataset(X, y, missing="fill"), None, 2).train.X)
     assert_array_equal(new_rows(path, (3,), f.encoding)[f.test.origin], f.test.X)
     np.savez(path, X=X, y=np.where(ROWS == 1, np.nan, y))
-    with pytest.warns(UserWarning, match="1 rows have no label|40 rows have gaps"):
-        assert len(fl.load(path, missing="drop").y) == 159
+    assert len(fl.load(path, missing="drop").y) == 159
 
 
 def test_a_blank_and_na_are_one_category_unless_the_column_is_called_categorical():
     table = {"region": ["EU", "", "NA", "?"] * 2, "label": [0, 1] * 4}
-    assert load(table).X[:4].tolist() == [[0, 1], [1, 0], [1, 0], [1, 0]]
-    assert load(table, categorical="region").X.shape == (8, 4)
+    assert fl.load(table).X[:4].tolist() == [[0, 1], [1, 0], [1, 0], [1, 0]]
+    assert fl.load(table, categorical="region").X.shape == (8, 4)

@@ -164,10 +164,8 @@ def test_an_uneven_cap_favours_no_class(digits):
 
 def test_a_rare_class_that_shrinks_the_data_is_pointed_out():
     data = fl.Dataset(np.zeros((1010, 1)), np.repeat([0, 1, 2], [500, 500, 10]))
-    with pytest.warns(UserWarning) as caught:
+    with pytest.warns(UserWarning, match="most rows are unused"):
         fl.partition(data, fl.ClassesPerClient(2), 6)
-    assert "most rows are unused" in str(caught[0].message)
-    assert "4 of 6 clients are scored on under 10" in str(caught[1].message)
 
 
 def test_labels_stay_as_they_were_given(digits):
@@ -199,13 +197,11 @@ def test_a_column_gives_each_client_its_own_rows():
 
 
 def test_a_tiny_client_trains_first():
-    with pytest.warns(UserWarning, match="under 10 test rows, because they have so few"):
-        f = fl.partition(by_site([4, 3, 2, 1]), fl.ByColumn("Site"))
+    f = fl.partition(by_site([4, 3, 2, 1]), fl.ByColumn("Site"))
     sizes = [[len(rows.y) for rows in f.client(i)] for i in range(4)]
     assert sizes == [[1, 0, 0], [1, 0, 1], [1, 1, 1], [2, 1, 1]]
 
 
-@pytest.mark.filterwarnings("ignore:.*under 10 test rows")
 def test_a_clients_rare_class_can_be_tested():
     groups = {"site": np.arange(2000) // 5}
     data = fl.Dataset(np.ones((2000, 1)), [0, 0, 0, 0, 1] * 400, groups=groups)
@@ -244,7 +240,6 @@ def test_a_column_that_cannot_name_clients_is_refused(digits):
             fl.Dataset([[1], [2]], [0, 1], groups=groups)
 
 
-@pytest.mark.filterwarnings("ignore:.*under 10 test rows")
 @pytest.mark.parametrize("split", [fl.IID(), fl.Dirichlet(1), fl.ByColumn("site")])
 @pytest.mark.parametrize("task", ["classification", "regression"])
 def test_rows_that_share_an_id_stay_on_one_side(split, task):

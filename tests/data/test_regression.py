@@ -18,7 +18,7 @@ SPLITS = [
     fl.ByColumn("site"),
 ]
 
-pytestmark = pytest.mark.filterwarnings("error", "ignore:.*under 10 test rows")
+pytestmark = pytest.mark.filterwarnings("error")
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +76,7 @@ def test_quantities_from_files(tmp_path):
     for name, label in ("a.npz", None), ("a.csv", "price"):
         with pytest.raises(fl.FedliteError, match='task="regression"'):
             fl.load(tmp_path / name, label=label)
-    with pytest.raises(fl.FedliteError, match="labels that are numbers"):
+    with pytest.raises(fl.FedliteError, match="'bus' at row 0"):
         fl.load(tmp_path / "pets", task="regression")
 
 

@@ -24,7 +24,7 @@ FRAME = pd.DataFrame(
 IS_TEST = ROWS >= 90
 TASKS = ["classification", "regression"]
 
-pytestmark = pytest.mark.filterwarnings("error", "ignore:.*under 10 test rows")
+pytestmark = pytest.mark.filterwarnings("error")
 
 
 def csv(frame, **options):
@@ -63,9 +63,9 @@ def test_a_column_or_an_array_fixes_the_test_rows(name, marks, task, tmp_path):
 @pytest.mark.parametrize(
     "changes, message",
     [
-        ({"part": ROWS % 5}, "row 2 .* has '2': write train or test"),
-        ({"part": "train"}, "must mark both"),
-        ({"label": ROWS % 2 + 2 * IS_TEST}, "row 90 .* a class that only test rows have"),
+        ({"part": ROWS % 5}, "'2'.*Mark every row as train or test"),
+        ({"part": "train"}, "have both kinds"),
+        ({"label": ROWS % 2 + 2 * IS_TEST}, "no test row has a class"),
     ],
 )
 def test_a_column_that_cannot_fix_the_test_rows(changes, message):
@@ -87,8 +87,7 @@ def test_sites_with_opposite_rules_are_scored_on_their_own_rows(tmp_path):
 def test_a_site_with_only_test_rows_counts_in_the_global_score():
     frame = FRAME.assign(site=np.where(ROWS >= 117, "abroad", FRAME["site"]))
     data = fl.load(frame, client_column="site", test_column="part")
-    with pytest.warns(UserWarning, match="'abroad' count only in the global"):
-        f = fl.partition(data, fl.ByColumn("site"))
+    f = fl.partition(data, fl.ByColumn("site"))
     assert (len(f.test.y), list(map(len, f.own_test))) == (30, [9, 9, 9])
 
 
@@ -112,10 +111,9 @@ def test_each_site_saves_its_file_in_its_own_way(tmp_path):
 
 def test_a_column_that_one_site_lacks_is_a_gap_and_a_fault_names_its_file(tmp_path):
     write(tmp_path, {"a.csv": b"v,w,label\n1,5,0\n2,6,1\n", "b.csv": b"v,label\n3,0\n4,1\n"})
-    with pytest.warns(UserWarning, match="b.csv: it lacks 'w'|'w' has 2"):
-        assert_array_equal(fl.load(tmp_path).X[:, 1], [5, 6, np.nan, np.nan])
+    assert_array_equal(fl.load(tmp_path).X[:, 1], [5, 6, np.nan, np.nan])
     write(tmp_path, {"b.csv": b"v,w,label\n3,7,0\n4,,1\n"})
-    with pytest.raises(fl.FedliteError, match="row 3 of b.csv, column 'w' is blank"):
+    with pytest.raises(fl.FedliteError, match="row 3 of b.csv, column 'w' has ''"):
         fl.load(tmp_path, missing="error")
 
 
@@ -140,8 +138,7 @@ def test_the_command_line_takes_every_option(tmp_path):
     frame.to_csv(path, index=False, header=False, encoding="cp1251")
     flags = "--no-header --label 3 --task regression --split column:1 --test-column 2 "
     flags += "--categorical 4 --drop 5,6 --encoding cp1251 --missing drop"
-    with pytest.warns(UserWarning, match="1 of 120 rows have gaps"):
-        f = from_flags("--data", path, *flags.split())
+    f = from_flags("--data", path, *flags.split())
     assert (f.task, f.n_clients, f.test.X.shape) == ("regression", 3, (30, 4))
 
 

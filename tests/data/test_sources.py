@@ -175,14 +175,14 @@ def test_names_and_paths(host, tmp_path, monkeypatch):
 
 
 def test_columns_that_a_source_lacks(tmp_path):
-    with pytest.raises(fl.FedliteError, match="digits has its own labels"):
+    with pytest.raises(fl.FedliteError, match="digits has no use for it"):
         fl.load("digits", label="kind")
     for option in {"drop": "a"}, {"header": False}, {"image_size": 8}, {"test_column": "a"}:
         with pytest.raises(fl.FedliteError, match=f"leave {[*option][0]} out"):
             fl.load("digits", **option)
     with pytest.raises(fl.FedliteError, match="digits has no column 'site'"):
         fl.load("digits", client_column="site")
-    with pytest.raises(fl.FedliteError, match="no column 'site' .* only writer"):
+    with pytest.raises(fl.FedliteError, match="no column 'site' .* only .'writer"):
         fl.load(write(tmp_path, samples.femnist()), client_column="site")
 
 

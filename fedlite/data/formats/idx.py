@@ -1,6 +1,7 @@
 """MNIST, Fashion-MNIST and EMNIST, which come as IDX files."""
 
 import math
+import os
 import string
 import struct
 import zipfile
@@ -12,7 +13,7 @@ import numpy as np
 
 from fedlite.backend import Array
 from fedlite.data.dataset import Dataset
-from fedlite.data.files import check_size, gunzipped, names_of, opened, read_up_to, reading
+from fedlite.data.files import check_size, gunzipped, names_of, opened, reading
 
 CHARACTERS = string.digits + string.ascii_uppercase + string.ascii_lowercase
 KINDS = ("images-idx3-ubyte", "labels-idx1-ubyte")
@@ -60,7 +61,8 @@ def _idx(file: IO[bytes], n_axes: int) -> Array:
         raise ValueError(f"it does not start like an IDX file of bytes with {n_axes} axes")
     shape = struct.unpack(f">{n_axes}I", header[4:])
     check_size(shape)
-    raw = read_up_to(file, math.prod(shape) + 1)
-    if len(raw) != math.prod(shape):
+    file.seek(math.prod(shape) - 1, os.SEEK_CUR)
+    if len(file.read(2)) != 1:  # the last byte, and no more
         raise ValueError(f"its length does not fit the shape {shape} that its header gives")
-    return np.frombuffer(raw, np.uint8).reshape(shape)
+    file.seek(len(header))
+    return np.frombuffer(bytearray(file.read()), np.uint8).reshape(shape)

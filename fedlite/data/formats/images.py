@@ -1,14 +1,17 @@
 """Folders of images: CLASS/*, or train/CLASS/* with test/CLASS/*."""
 
 import warnings
+from collections.abc import Iterable
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
 from fedlite.backend import Array
 from fedlite.data.dataset import Dataset
-from fedlite.data.files import check_size, not_read, opened, reading, visible
-from fedlite.data.held_out import split_name
+from fedlite.data.files import check_size, not_read, opened, reading, visible, walk
+from fedlite.data.record import FROM_IMAGE_FILES
+from fedlite.data.words import first_spellings, split_name
 
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 
@@ -18,10 +21,23 @@ Size = tuple[int, ...] | None  # height and width
 def read_images(folder: Path, size: Size = None) -> Dataset:
     """Each image's label is the name of its folder."""
     train, test = _train_and_test(folder)
+    labels = first_spellings(path.parent.name for path in train + test)
     X, paths = stack_images(train + test, size)
-    y, n = np.array([path.parent.name for path in paths]), len(set(train).intersection(paths))
-    X_test, y_test = (X[n:], y[n:]) if n < len(y) else (None, None)
-    return Dataset(X[:n], y[:n], X_test, y_test, name=folder.name)
+    y = np.array([labels[path.parent.name] for path in paths])
+    n = len(set(train).intersection(paths))
+    own_test = (X[n:], y[n:]) if n < len(y) else (None, None)
+    return Dataset(X[:n], y[:n], *own_test, name=folder.name, encoding=FROM_IMAGE_FILES)
+
+
+def read_new_images(sources: Iterable[str | PathLike], shape: tuple[int, ...]) -> Array:
+    """Image files, and those in folders by name, with the size and channels of a model's input."""
+    paths: list[Path] = []
+    for source in sources:
+        path = Path(source).expanduser()
+        paths += walk(path) if path.is_dir() else [path]
+    with reading(path):
+        X, _ = stack_images(paths, shape[1:], mode="L" if shape[0] == 1 else "RGB")
+    return X
 
 
 def _train_and_test(folder: Path) -> tuple[list[Path], list[Path]]:
@@ -39,8 +55,6 @@ def _train_and_test(folder: Path) -> tuple[list[Path], list[Path]]:
             )
         return _listing(folder), []
     tests = _named("test", folders)
-    if train.name.lower() == "train":
-        tests = [path for path in tests if path.name.lower() == "test"]
     not_read([path for path in visible(folder) if path not in [train, *tests[:1]]])
     if tests and not _is_labelled(tests[0], train):
         not_read(tests[:1], ", which has no folder for each class. Test rows come from training")
@@ -77,13 +91,13 @@ def _listing(folder: Path) -> list[Path]:
     return [image for images in classes.values() for image in images]
 
 
-def stack_images(paths: list[Path], size: Size) -> tuple[Array, list[Path]]:
+def stack_images(paths: list[Path], size: Size, mode: str = "") -> tuple[Array, list[Path]]:
     """One array, and the paths in it. Grey images among coloured ones get three equal channels."""
     X: Array = np.empty(0)
     read: list[Path] = []
     strays = []
     for path in paths:
-        if (pixels := _pixels(path, len(paths), size)) is None:
+        if (pixels := _pixels(path, len(paths), size, mode)) is None:
             strays.append(path)
             continue
         if not read:
@@ -91,17 +105,15 @@ def stack_images(paths: list[Path], size: Size) -> tuple[Array, list[Path]]:
         read.append(path)
         with reading(path):
             if _describe(pixels) != _describe(X[0]):
-                advice = "bring all images to one depth first"
-                if pixels.dtype == X.dtype:
-                    advice = "pass a size for all, such as image_size=32 (--image-size 32)"
                 raise ValueError(
-                    f"it has {_describe(pixels)}, but {read[0]} has {_describe(X[0])}: {advice}"
+                    f"it has {_describe(pixels)}, but {read[0]} has {_describe(X[0])}: "
+                    "bring all to one depth, and to one size as by image_size=32 (--image-size)"
                 )
             if len(pixels) > X.shape[1]:
                 X = X.repeat(3, axis=1)
             X[len(read) - 1] = pixels
     if bare := {path.parent for path in strays} - {path.parent for path in read}:
-        raise ValueError(f"the class folder {min(bare)} has no image ({', '.join(FORMATS)}) in it")
+        raise ValueError(f"{min(bare)} has no image ({', '.join(FORMATS)}) in it")
     not_read(strays, f", not being images ({', '.join(FORMATS)})")
     return X[: len(read)], read
 
@@ -110,7 +122,7 @@ def _describe(pixels: Array) -> str:
     return f"{pixels.shape[2]}x{pixels.shape[1]} pixels of {pixels.dtype.name}"
 
 
-def _pixels(path: Path, n_images: int, size: Size) -> Array | None:
+def _pixels(path: Path, n_images: int, size: Size, mode: str) -> Array | None:
     """An upright image, (channels, height, width), if `n_images` like it fit. None for no image."""
     from PIL import Image, ImageOps, UnidentifiedImageError
 
@@ -122,7 +134,8 @@ def _pixels(path: Path, n_images: int, size: Size) -> Array | None:
             image = Image.open(file, formats=FORMATS)  # reads only the header
         except UnidentifiedImageError:
             return None
-        grey, deep = Image.getmodebase(image.mode) == "L", image.mode[0] in "IF"
+        grey = Image.getmodebase(image.mode) == "L"
+        deep = image.mode[0] in "IF"  # over 8 bits
         height, width = size or (image.height, image.width)
         check_size((n_images, 1 if grey else 3, height, width), 4 if deep else 1)
         if getattr(image, "is_animated", False) and image.format != "MPO":  # JPEG with a preview
@@ -131,7 +144,7 @@ def _pixels(path: Path, n_images: int, size: Size) -> Array | None:
         has_alpha = image.mode.endswith("A") or "transparency" in image.info
         if has_alpha and np.asarray(image.convert("RGBA"))[..., 3].min() < 255:
             raise ValueError("it has transparent pixels: give it a background first")
-        plain = image if deep else image.convert("L" if grey else "RGB")
+        plain = image if deep else image.convert(mode or ("L" if grey else "RGB"))
         pixels = np.asarray(plain)
         if size:
             plain = plain.convert("F") if deep else plain

@@ -34,14 +34,17 @@ def read_leaf(paths: list[Path], name: str, options: Options) -> Dataset:
     """Each user is a client. The files in a folder named test hold the users' own test rows."""
     train: list[User] = []
     test: list[User] = []
-    n_rows, has_parts = 0, any(path.parent.name == "train" for path in paths)
+    n_rows = 0
+    has_parts = any(path.parent.name == "train" for path in paths)
     for path in paths:
         with opened(path) as file:
             for user, rows in _users(json.loads(read_whole(file))).items():
-                X, y = _rows(user, rows, first=train[0][1] if train else None)
-                n_rows += len(y)
+                X = _features(user, rows["x"])
+                n_rows += len(X)
                 check_size((n_rows, X.shape[1]), X.itemsize)
-                (test if has_parts and path.parent.name == "test" else train).append((user, X, y))
+                (test if has_parts and path.parent.name == "test" else train).append(
+                    (user, X, rows["y"])
+                )
     if not train:
         raise ValueError("no user has any training rows")
     if train[0][1].shape[1] == 28 * 28:
@@ -50,10 +53,10 @@ def read_leaf(paths: list[Path], name: str, options: Options) -> Dataset:
     users, X, y = _pooled(train)
     test_users, X_test, y_test = _pooled(test) if test else (None, None, None)
     return Dataset(
-        X=X,
-        y=y,
-        X_test=X_test,
-        y_test=y_test,
+        X,
+        y,
+        X_test,
+        y_test,
         name=name,
         groups={column: users},
         groups_test=None if test_users is None else {column: test_users},
@@ -64,11 +67,9 @@ def read_leaf(paths: list[Path], name: str, options: Options) -> Dataset:
 
 def _femnist(writers: list[User]) -> Dataset:
     """All the files' rows are pooled, and each writer's are cut anew."""
-    for writer, _, labels in writers:
-        if not all(type(label) in (int, float) and label in range(62) for label in labels):
-            raise ValueError(f"each y of the writer {writer!r} must be a whole number from 0 to 61")
     names, X, labels = _pooled(writers)
-    X, y = X.reshape(-1, 28, 28), np.array(labels, int)
+    X = X.reshape(-1, 28, 28)
+    y = np.array(labels)
     class_names = names_of(y, CHARACTERS)
     return Dataset(X, y, class_names=class_names, name="femnist", groups={"writer": names})
 
@@ -81,7 +82,8 @@ def _pooled(users: list[User]) -> tuple[Array, Array, list[Any]]:
 def _users(content: Any) -> dict[str, Any]:
     """Each user that has rows, after a check that the file agrees with itself."""
     try:
-        data, counts = content["user_data"], dict(zip(content["users"], content["num_samples"]))
+        data = content["user_data"]
+        counts = dict(zip(content["users"], content["num_samples"]))
         lengths = {user: {len(rows["x"]), len(rows["y"])} for user, rows in data.items()}
     except (KeyError, TypeError, AttributeError):
         raise ValueError(
@@ -95,15 +97,10 @@ def _users(content: Any) -> dict[str, Any]:
     return {user: rows for user, rows in data.items() if counts[user]}
 
 
-def _rows(user: str, rows: dict[str, Any], first: Array | None) -> tuple[Array, list[Any]]:
-    """A user's x, flattened and as wide as the `first` user's, and its y."""
+def _features(user: str, x: list[Any]) -> Array:
+    """A user's x, flattened."""
     try:
         with np.errstate(over="raise"):
-            X = np.array(rows["x"], np.float32).reshape(len(rows["x"]), -1)
+            return np.array(x, np.float32).reshape(len(x), -1)
     except (ValueError, TypeError, ArithmeticError):
-        raise ValueError(
-            f"each x of the user {user!r} must be numbers, and of one length"
-        ) from None
-    if first is not None and X.shape[1] != first.shape[1]:
-        raise ValueError(f"each x of the user {user!r} must be {first.shape[1]} numbers, as others")
-    return X, list(rows["y"])
+        raise ValueError(f"each x of the user {user!r} must be numbers, of one length") from None

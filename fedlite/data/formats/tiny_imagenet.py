@@ -7,6 +7,7 @@ import numpy as np
 from fedlite.data.dataset import Dataset
 from fedlite.data.files import opened, read_whole, reading, visible
 from fedlite.data.formats.images import Size, stack_images
+from fedlite.data.record import FROM_IMAGE_FILES
 
 LABELS = "val/val_annotations.txt"
 
@@ -29,10 +30,13 @@ def read_tiny_imagenet(folder: Path, size: Size = None) -> Dataset:
     labels = train | {path: listed[path.name] for path in images}
 
     X, paths = stack_images(list(labels), size)
-    y, n = np.array([labels[path] for path in paths]), len(train.keys() & set(paths))
+    y = np.array([labels[path] for path in paths])
+    n = len(train.keys() & set(paths))
     words = _pairs(folder / "words.txt") if (folder / "words.txt").exists() else {}
-    names = [words.get(label, label).partition(",")[0] for label in sorted(set(train.values()))]
-    return Dataset(X[:n], y[:n], X[n:], y[n:], class_names=names, name=folder.name)
+    names = [words.get(label, label).partition(",")[0] for label in map(str, np.unique(y))]
+    return Dataset(
+        X[:n], y[:n], X[n:], y[n:], class_names=names, name=folder.name, encoding=FROM_IMAGE_FILES
+    )
 
 
 def _is_published(folder: Path) -> bool:

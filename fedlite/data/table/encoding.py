@@ -1,35 +1,22 @@
 """From a table's columns to features, as an encoding prescribes."""
 
-import os
+import re
+import warnings
 from collections import Counter
-from dataclasses import replace
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from pandas import Series
 
 from fedlite.backend import Array
-from fedlite.data.dataset import plain_name
 from fedlite.data.files import reading
 from fedlite.data.options import Options
-from fedlite.data.table.cells import MAX_CELLS, MISSING_TEXT, Table, quote, some
-from fedlite.data.table.columns import as_whole
-from fedlite.data.table.file import read_file
-from fedlite.data.table.folder import read_folder, table_files
-from fedlite.data.table.frame import read_frame
-from fedlite.data.table.numbers import Numbers
+from fedlite.data.table.cells import MAX_CELLS, MISSING, Table, each, missing, refuse, some, tidy
+from fedlite.data.table.file import open_table
+from fedlite.data.table.numbers import as_numbers
 
 MAX_VALUES = 2 * MAX_CELLS  # rows × features
-
-
-def open_table(source: Any, options: Options, text_columns: list[str]) -> Table:
-    """`text_columns` name things, so their cells are kept as text even if they are digits."""
-    if not isinstance(source, str | os.PathLike):
-        return read_frame(source)
-    path, text = Path(os.path.expanduser(source)), set(map(plain_name, text_columns))
-    with reading(path):
-        is_folder = path.is_dir() and table_files(path)
-    return read_folder(path, options, text) if is_folder else read_file(path, options, text)
 
 
 def encode(source: Any, encoding: dict[str, Any]) -> Array:
@@ -40,73 +27,81 @@ def encode(source: Any, encoding: dict[str, Any]) -> Array:
     >>> encode({"Pet": ["dog"], "age": [7]}, encoding)
     array([[7., 0., 1.]])
     """
-    columns, label = encoding["columns"], encoding.get("label")
-    known = [column["name"] for column in columns]
-    known += filter(None, [label, encoding.get("client_column"), *encoding.get("left_out", [])])
-    options = Options(header=encoding.get("header"), encoding=encoding.get("text_encoding"))
-    numeric = {column["name"] for column in columns if column["kind"] == "number"}
-    text_columns = [name for name in known if name not in numeric or options.header is False]
-    table = open_table(source, options, text_columns)
-    if options.header is False and len(table.columns) == len(known) - 1 and "0" in table.columns:
-        without_label = [str(i) for i in range(len(known)) if str(i) != label]
-        table = replace(table, columns=dict(zip(without_label, table.columns.values())))
-    for column in columns:
-        name = table.require(column["name"], "feature column")
-        if "gaps" not in encoding and (gaps := _unknown_gaps(table, name, column)).any():
-            raise table.error("is blank or missing: fill it in", name, int(gaps.argmax()))
-    found = {table.find(name) for name in known}
-    if new := [name for name in table.columns if name not in found]:
-        table.warn(f"the model was trained without {some(new)}, and does not use them")
-    return features(table, columns)
+    columns = encoding["columns"]
+    categories = {c["name"]: c["categories"] for c in columns if "categories" in c}
+    options = Options(
+        header=encoding.get("header"),
+        encoding=encoding.get("text_encoding"),
+        categorical=tuple(categories),
+        drop=encoding.get("left_out", ()),
+    )
+    try:
+        with reading(source):
+            table = open_table(source, options, known=sum(categories.values(), []))
+            if options.header is False:
+                table = _with_a_place_for_the_label(table, encoding)
+            X = features(table, columns)
+    except ValueError:
+        if not options.encoding:  # a model of version 0.1, which read Windows-1252 unasked
+            with suppress(ValueError):
+                return encode(source, encoding | {"text_encoding": "cp1252"})
+        raise
+    if table.notes:
+        warnings.warn("; ".join(table.notes), stacklevel=2)
+    return X
+
+
+def _with_a_place_for_the_label(table: Table, encoding: dict[str, Any]) -> Table:
+    """Without a header, new rows that lack the label have the later columns one place too early."""
+    names = [
+        encoding["client_column"],
+        *encoding["left_out"],
+        *(c["name"] for c in encoding["columns"]),
+    ]
+    names = sorted(filter(None, names), key=int)
+    lacks_label = list(table.names) == list(map(str, range(len(names))))
+    return Table(table.frame, names, table.notes) if lacks_label else table
 
 
 def features(table: Table, columns: list[dict[str, Any]]) -> Array:
     """A missing number is NaN. A missing category that training never met is all zeros."""
-    n_rows, numbers = len(table.lines), Numbers(table)
-    widths = [len(c["categories"]) if c["kind"] == "category" else 1 for c in columns]
+    n_rows = len(table.frame)
+    widths = [len(about["categories"]) if "categories" in about else 1 for about in columns]
     if n_rows * sum(widths) > MAX_VALUES:
-        raise table.error(
+        raise ValueError(
             f"{n_rows:,} rows of {sum(widths):,} features, one for each category, are over "
             f"the limit of {MAX_VALUES:,} values: use fewer rows, or drop= a column (--drop)"
         )
-    X, start = np.zeros((sum(widths), n_rows)), 0  # transposed, so that a column is written at once
-    for column, width in zip(columns, widths):
-        name = table.require(column["name"], "feature column")
-        if column["kind"] == "number":
-            X[start] = numbers.read(name)
+    X = np.zeros((sum(widths), n_rows))  # transposed, so that a column is written at once
+    for about, block in zip(columns, np.split(X, np.cumsum(widths))):
+        column = table[about["name"]]
+        if "categories" in about:
+            block[:] = np.equal.outer(range(len(block)), _positions(column, about))
         else:
-            found = _positions(table, name, column["categories"])
-            X[start : start + width] = found == np.arange(width)[:, None]
-            if found.min() < 0:
-                table.warn("has a gap, so it is in no category", name, int(found.argmin()))
-        start += width
+            block[:] = as_numbers(column, table.assumed_marks)
     return X.T
 
 
-def _unknown_gaps(table: Table, name: str, column: dict[str, Any]) -> Array:
-    if column["kind"] == "number":
-        return Numbers(table).gaps(name)
-    return _positions(table, name, column["categories"]) < 0
-
-
-def _positions(table: Table, name: str, categories: list[str]) -> Array:
-    """Each cell's place among the categories, or -1 for a gap that has none."""
+def _positions(column: Series, about: dict[str, Any]) -> Array:
+    """Each cell's place among the categories, or -1 if it has none."""
+    categories = about["categories"]
+    exact = {cell: i for i, cell in enumerate(categories)}
     alike = Counter(map(_loosely, categories))
-    loose = {_loosely(c): i for i, c in enumerate(categories) if alike[_loosely(c)] == 1}
-    exact = {category: i for i, category in enumerate(categories)}
-    gap = next((i for category, i in exact.items() if category.lower() in MISSING_TEXT), -1)
-    text = table.text(name)
-
-    def position(cell: str) -> int:
-        found = exact.get(cell, loose.get(_loosely(cell)))
-        if found is None and cell.lower() not in MISSING_TEXT:
-            problem = f"has {quote(cell)}, but the model knows only {some(categories)}"
-            raise table.error(problem, name, text.row_of(cell))
-        return gap if found is None else found
-
-    return text.map(position)
+    loose = {
+        _loosely(c): i
+        for c, i in reversed(exact.items())
+        if alike[_loosely(c)] == 1 or not _loosely(c)
+    }
+    positions = each(column, lambda cell: exact.get(cell, loose.get(_loosely(cell), -1)))
+    if not about.get("others"):  # which a private model sets, as it hides its rare categories
+        refuse(
+            column,
+            (positions < 0) & ~missing(column),
+            f", but the model knows only {some(categories)}",
+        )
+    return positions
 
 
 def _loosely(cell: str) -> str:
-    """Letter case, and the .0 of a whole number, count only if they tell two categories apart."""
-    return as_whole(cell).casefold()
+    """Without letter case, a full stop, the .0 of 7.0, or the many ways to write a blank."""
+    return re.sub(rf"(?i)^({MISSING[4:]})$|(?<=\d)[.,]00?$|\.$", "", tidy(cell)).casefold()

@@ -1,126 +1,134 @@
-"""From a file of any format to a table. Libraries do the decoding, and are imported on use."""
+"""From a file, a folder of files or a data frame to a table. Libraries do the reading."""
 
 import csv
-import html
-import io
 import re
-import warnings
-from dataclasses import replace
+from collections.abc import Container
+from functools import partial
+from io import BytesIO
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from fedlite.data.files import check_table_bytes, reading, unpacked
+from fedlite.data.dataset import plain_name
+from fedlite.data.files import check_table_bytes, decoded, opened, reading, unpacked
 from fedlite.data.options import Options
-from fedlite.data.table.cells import Table, check_shape, some
-from fedlite.data.table.frame import read_frame
-from fedlite.data.table.text import read_text
+from fedlite.data.table.cells import Table, check_shape, some, tidy
+from fedlite.data.table.folder import SPACED, WORKBOOKS, table_files
+from fedlite.data.table.rows import keep_data_rows
+from fedlite.data.table.text import SAMPLE, find_header, read_text
 
-TEXT, SPACED, WORKBOOKS = "csv|tsv|tab", "txt|data|dat", "xlsx|xlsm|xlsb|xls|ods"
-ENDING = re.compile(
-    rf"(\.({TEXT}|{SPACED}|{WORKBOOKS}|parquet|pq|arff))(\.(gz|bz2|xz|zip))?$", re.IGNORECASE
-)
-ENCODINGS = "utf_8 utf_16 utf_16_be utf_16_le utf_32 utf_32_be utf_32_le cp1252".split()
-PRINTABLE = bytes([*range(9, 14), *range(32, 256)])
-NAME_ENCODING = 'name its encoding, as in encoding="shift_jis" (--encoding), or save it as UTF-8'
+# Forms that Weka reads, but that liac-arff refuses or rounds to a whole number.
+ARFF_EDITS = {
+    r"(?im)^\s*@relation.*": "@relation table",
+    r"""(?im)^\s*@attribute\s+('.*?'|".*?"|[^\s{]+)\s*""": r"@attribute \1 ",
+    r"""(?im)^(@attribute ('.*?'|".*?"|\S+)) (integer|real|numeric)\b.*""": r"\1 numeric",
+    r"""(?im)^(@attribute ('.*?'|".*?"|\S+)) date\b.*""": r"\1 string",
+}
 
 
-def read_file(path: Path, options: Options, text: set[str]) -> Table:
-    source, delimiters = str(path), "\t;|,"
-    with reading(path):
-        name, raw = unpacked(path)
-        if raw.startswith(b"PAR1"):
-            return _parquet(source, raw)
-        if raw.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
-            raw, delimiters = _workbook_as_csv(source, raw).encode(), ","
+def open_table(source: Any, options: Options, known: Container[str] = ()) -> Table:
+    """From a path, a pandas or polars data frame, or a dict of columns.
+
+    A row that has a `known` cell, such as one of a model's categories, is surely data.
+    """
+    with reading(source):
+        if not isinstance(source, str | PathLike):
+            table = _from_frame(source.to_dict() if hasattr(source, "get_columns") else source)
+        elif (path := Path(source).expanduser()).is_dir():
+            return _from_folder(path, options, known)
         else:
-            raw = _as_utf8(source, raw, options.encoding)
-        raw = raw.removeprefix("\ufeff".encode()).rstrip(b"\0\x1a")
-        if name.lower().endswith(".arff"):
-            return _arff(source, raw.decode())
-        if control := raw.translate(None, delete=PRINTABLE)[:1]:
-            line = len(raw[: raw.index(control) + 1].splitlines())
-            raise ValueError(
-                f"row {line} has the control character {control.decode()!r}: remove it if this is "
-                f"a table of text, or {NAME_ENCODING}"
-            )
-    if re.search(rf"\.({SPACED})$", name, re.IGNORECASE):
-        delimiters += " "
-    return read_text(source, raw, delimiters, header=options.header is not False, text=text)
+            with opened(path) as file:
+                table = _from_file(*unpacked(path.name, file), options)
+        keep_data_rows(table, options, known)
+        return table
 
 
-def _as_utf8(source: str, raw: bytes, encoding: str | None) -> bytes:
-    from charset_normalizer import from_bytes
-
-    if encoding is not None:
-        try:
-            return raw.decode(encoding).encode()
-        except UnicodeError as error:
-            raise ValueError(f"it is not in {encoding} ({error}): {NAME_ENCODING}") from error
-    # Tables are full of symbols, which the default threshold would take for a wrong decoding.
-    found = from_bytes(raw, cp_isolation=ENCODINGS, threshold=10, preemptive_behaviour=False).best()
-    if found is None or (
-        found.encoding.startswith("utf_16") and not re.search("[\r\n]", str(found))
-    ):
-        raise ValueError(f"it is not text in UTF-8, UTF-16 or Windows-1252: {NAME_ENCODING}")
-    if found.encoding == "cp1252":
-        warnings.warn(
-            f"{source}: windows-1252 is assumed. If accents come out wrong, {NAME_ENCODING}",
-            stacklevel=2,
-        )
-    return raw if found.encoding == "utf_8" else str(found).encode()
+def _from_folder(folder: Path, options: Options, known: Container[str]) -> Table:
+    """One table, in which a column that a file lacks is blank."""
+    frames = {}
+    names: dict[str, str] = {}
+    notes = []
+    categorical = set()
+    for file in table_files(folder):
+        table = open_table(folder / file, options, known)
+        frames[file] = table.frame.rename(columns=plain_name)
+        names = table.names | names
+        notes += [f"{file}: {note}" for note in table.notes]
+        categorical |= table.categorical
+    frame = pd.concat(frames)
+    table = Table(frame, map(names.get, frame), notes)
+    table.categorical = categorical
+    return table
 
 
-def _workbook_as_csv(source: str, raw: bytes) -> str:
-    """The fullest sheet. As text, its titles, notes and numbers are read like a CSV file's."""
-    import pandas as pd
+def _from_file(ending: str, raw: bytes, options: Options) -> Table:
+    if ending in WORKBOOKS:
+        return _from_workbook(raw, options)
+    if ending in ("parquet", "pq"):
+        return _from_parquet(raw)
+    lines = partial(decoded, raw, options.encoding)
+    try:
+        if ending == "arff":
+            return _from_arff(lines().read())
+        return read_text(lines, ending in SPACED, options)
+    except UnicodeError as error:
+        raise ValueError(
+            f"it is not text in {options.encoding or 'UTF-8'} ({error}). Save it as UTF-8, or pass "
+            'encoding= (--encoding): for a file from Excel, that is likely "cp1252"'
+        ) from error
+    except (csv.Error, pd.errors.ParserError) as error:
+        raise ValueError(
+            f"{str(error).strip()}: close any open quote, and quote a cell that holds the delimiter"
+        ) from error
 
+
+def _from_workbook(raw: bytes, options: Options) -> Table:
+    """The fullest sheet."""
     sheets = pd.read_excel(
-        io.BytesIO(raw),
-        sheet_name=None,
+        BytesIO(raw),
+        None,
         header=None,
         dtype=object,
-        na_filter=False,
         engine="calamine",
+        na_values="",
+        keep_default_na=False,
     )
-    fullest = max(sheets, key=lambda name: sheets[name].size)
-    if others := [name for name, sheet in sheets.items() if sheet.size and name != fullest]:
-        warnings.warn(
-            f"{source}: the sheet {fullest!r} is read, and not {some(others)}. To read another, "
-            "save it as a file of its own",
-            stacklevel=2,
-        )
-    return str(sheets[fullest].to_csv(header=False, index=False))
+    name = max(sheets, key=lambda name: sheets[name].size)
+    grid = sheets[name]
+    names, start, notes = find_header(grid[:SAMPLE].map(tidy).values.tolist(), options)
+    grid.index += 1
+    notes.append(f"sheet read: {name!r}, of {some(sheets)}")
+    return Table(grid[start:].dropna(how="all").infer_objects(), names, notes)
 
 
-def _parquet(source: str, raw: bytes) -> Table:
+def _from_parquet(raw: bytes) -> Table:
     try:
-        from pyarrow.parquet import ParquetFile
+        from pyarrow.parquet import read_metadata
     except ImportError:
         raise ValueError("Parquet files need a library: pip install pyarrow") from None
-    file = ParquetFile(io.BytesIO(raw))
-    groups = map(file.metadata.row_group, range(file.num_row_groups))
-    check_table_bytes(sum(group.total_byte_size for group in groups))
-    check_shape(source, file.metadata.num_rows, file.metadata.num_columns)
-    return read_frame(file.read().to_pandas(), source)
+    about = read_metadata(BytesIO(raw))
+    check_shape(about.num_rows, about.num_columns)
+    check_table_bytes(sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups)))
+    return _from_frame(pd.read_parquet(BytesIO(raw)))
 
 
-def _arff(source: str, content: str) -> Table:
-    from scipy.io.arff import loadarff
+def _from_arff(content: str) -> Table:
+    import arff
 
-    ascii_only = content.replace("&", "&amp;").encode("ascii", "xmlcharrefreplace").decode()
-    cell_limit = csv.field_size_limit()
-    try:
-        rows, about = loadarff(io.StringIO(ascii_only))  # SciPy takes no other characters
-    except (NotImplementedError, StopIteration, IndexError, ValueError, OSError) as error:
-        raise ValueError(f"SciPy does not read this ARFF file ({error}): save it as CSV") from error
-    finally:
-        csv.field_size_limit(cell_limit)  # SciPy lifts it for the whole process
-    nominal = {name for name, kind in zip(about.names(), about.types()) if kind == "nominal"}
-    columns = {name: rows[name] for name in about.names()}
-    for name in nominal:
-        cells = np.where(rows[name] == b"?", b"", rows[name]).astype(str)
-        columns[name] = [html.unescape(cell) for cell in cells]
-    table = read_frame({html.unescape(name): cells for name, cells in columns.items()}, source)
-    typed = (name for name, given in zip(table.columns, columns) if given in nominal)
-    return replace(table, categorical=frozenset(typed))
+    for form, edit in ARFF_EDITS.items():
+        content = re.sub(form, edit, content)
+    parsed = arff.loads(content)
+    kinds = dict(parsed["attributes"])
+    nominal = {name: "category" for name in kinds if isinstance(kinds[name], list)}
+    return _from_frame(pd.DataFrame(parsed["data"], columns=kinds).astype(nominal))
+
+
+def _from_frame(columns: Any) -> Table:
+    frame = pd.DataFrame(columns).reset_index(drop=True)
+    table = Table(frame.apply(np.asarray).infer_objects(), frame, [])
+    table.categorical = set(map(tidy, frame.select_dtypes("category")))
+    table.has_types = True
+    return table

@@ -1,89 +1,73 @@
-"""A folder with a table for each client, read as one table."""
+"""A folder of tables: which files it holds, whose they are, and which are the test set."""
 
-from collections.abc import Iterator
+import re
+from collections import Counter
+from itertools import permutations
 from pathlib import Path
 
-import numpy as np
+from fedlite.data.files import walk
+from fedlite.data.words import split_name
 
-from fedlite.backend import Array
-from fedlite.data.dataset import plain_name
-from fedlite.data.files import not_read, visible
-from fedlite.data.options import Options
-from fedlite.data.table.cells import Table, Text, check_shape, some
-from fedlite.data.table.file import ENDING, read_file
-from fedlite.data.table.numbers import Numbers
-
-IMAGES = {
-    "",
-    ".jpg",
-    ".jpeg",
-    ".jfif",
-    ".png",
-    ".bmp",
-    ".gif",
-    ".tif",
-    ".tiff",
-    ".webp",
-    ".ppm",
-    ".pgm",
-}
+SPACED = ("txt", "data", "dat", "train", "test")  # their cells may be parted by spaces
+WORKBOOKS = ("xlsx", "xlsm", "xlsb", "xls", "ods")
+ENDING = rf"(?i)\.(csv|tsv|tab|parquet|pq|arff|{'|'.join(SPACED + WORKBOOKS)})(\.(gz|bz2|xz|zip))?$"
+IMAGE_ENDING = r"(?i)|\.(jpe?g|jfif|png|bmp|gif|tiff?|webp|p[pg]m)"  # or none at all
+ALL_CLIENTS = 'pass test_column=False (--test-column "")'
+NOBODY = "(unnamed)"  # the client of a file that is just called test.csv
 
 
-def table_files(folder: Path) -> list[Path]:
+def table_files(folder: Path) -> list[str]:
     """The tables in a folder, or else in its subfolders. None, if it is a folder of images."""
     tables = []
-    for path in _walk(folder, depth=4):
-        if path.parent != folder and path.suffix.lower() in IMAGES:
+    for path in walk(folder):
+        if path.parent != folder and re.fullmatch(IMAGE_ENDING, path.suffix):
             return []
-        if ENDING.search(path.name) and not path.name.lower().startswith(("readme", "~$")):
-            tables.append(path)
-    tables = [path for path in tables if path.suffix.lower() != ".txt"] or tables
-    return [path for path in tables if path.parent == folder] or tables
+        if re.search(ENDING, path.name) and not re.match(r"(?i)readme|~\$", path.name):
+            tables.append(path.relative_to(folder).as_posix())
+    # Beside other tables, a .txt file or a subfolder counts only if it is named as a part.
+    main = [file for file in tables if not file.endswith(".txt")] or tables
+    main = [file for file in main if "/" not in file and not _owner_and_part(file)[1]] or main
+    return [file for file in tables if file in main or _owner_and_part(file)[1]]
 
 
-def _walk(folder: Path, depth: int) -> Iterator[Path]:
-    for path in visible(folder):
-        if not path.is_dir():
-            yield path
-        elif depth > 1:
-            yield from _walk(path, depth - 1)
+def owners_and_parts(files: list[str], by_name: bool = True) -> list[tuple[str, str]]:
+    """Each file's client, and its part: train, validation, test or "".
 
-
-def read_folder(folder: Path, options: Options, text: set[str]) -> Table:
-    paths = table_files(folder)
-    used = {part for path in paths for part in (path, *path.parents)}
-    not_read([path for path in visible(folder) if path not in used])
-    tables: list[Table] = []
-    names: dict[str, str] = {}
-    for path in paths:
-        tables.append(read_file(path, options, text))
-        for plain, name in tables[-1].spellings.items():
-            names.setdefault(plain, name)
-        check_shape(str(folder), sum(len(table.lines) for table in tables), len(names))
-    for table in tables:
-        if lacking := [name for name in names.values() if table.find(name) is None]:
-            table.warn(
-                f"it lacks {some(lacking)}, which other files have: its rows have gaps there"
+    >>> owners_and_parts(["kddtrain.txt", "kddtest.txt"])
+    [('kdd', 'train'), ('kdd', 'test')]
+    >>> owners_and_parts(["latest.csv", "contest.csv"])
+    [('latest', ''), ('contest', '')]
+    """
+    if not by_name:
+        return [(re.sub(ENDING, "", file), "") for file in files]
+    # Inside a word, test counts only if another file has the rest of the name.
+    glued = r"(?<!\bla)(?<!\bcon)(?<!\bpro)(?i:(test|train)(ing|set|data)?)(?=.*\.)"
+    rests = Counter(re.sub(glued, "", file) for file in files)
+    found = [
+        _owner_and_part(
+            re.sub(glued, r"_\1_", file) if rests[re.sub(glued, "", file)] > 1 else file
+        )
+        for file in files
+    ]
+    training = [(file, *said) for file, said in zip(files, found) if said[1] in ("train", "")]
+    if not training:
+        raise ValueError(f"no file is for training. If each is a client, {ALL_CLIENTS}")
+    for (file, owner, part), (other, other_owner, other_part) in permutations(training, 2):
+        # As with train.csv beside all.csv, or KDDTrain beside KDDTrain_20Percent.
+        version = (
+            not other_part or owner == NOBODY or re.match(rf"{re.escape(owner)}[\W_]", other_owner)
+        )
+        if owner == other_owner or (part and version):
+            raise ValueError(
+                f"it can be read in two ways. If {other} is another version of {file}, or no data, "
+                "move it out of the folder. If they are two clients, name them alike, as in "
+                f"north_train.csv and south_train.csv, or {ALL_CLIENTS}"
             )
-    typed = {names[plain_name(name)] for table in tables for name in table.categorical}
-    readers = [Numbers(table) for table in tables]
-    files = [path.relative_to(folder).as_posix() for path in paths]
-    return Table(
-        str(folder),
-        columns={n: _joined(readers, n, plain in text or n in typed) for plain, n in names.items()},
-        lines=np.concatenate([table.lines for table in tables]),
-        delimiter=",",
-        categorical=frozenset(typed),
-        files=Text(files, np.arange(len(files)).repeat([len(table.lines) for table in tables])),
-    )
+    return found
 
 
-def _joined(readers: list[Numbers], name: str, as_text: bool) -> Text | Array:
-    """Numbers are read file by file, because sites differ in their decimal marks."""
-    parts = [(numbers, numbers.table.find(name), len(numbers.table.lines)) for numbers in readers]
-    known = [(numbers, own) for numbers, own, _ in parts if own and not numbers.gaps(own).all()]
-    if not as_text and all(numbers.are_in(own) for numbers, own in known):
-        read = [numbers.read(own) if own else np.full(n, np.nan) for numbers, own, n in parts]
-        return np.concatenate(read)
-    cells = [numbers.table.text(own).map(str) if own else [""] * n for numbers, own, n in parts]
-    return Text.of(np.concatenate(cells).tolist())
+def _owner_and_part(file: str) -> tuple[str, str]:
+    """From a path such as north.csv, north_test.csv, north.test or test/north.csv."""
+    stem = re.sub(ENDING, "", re.sub(r"\.(train|test)$", r"_\1", file))
+    names, parts = zip(*map(split_name, stem.split("/")))
+    return "/".join(filter(None, names)) or NOBODY, "test" if "test" in parts else max(parts)

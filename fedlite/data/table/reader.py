@@ -1,65 +1,172 @@
-"""From a table to a data set: find the label, choose the rows, and describe the features."""
+"""From a table to a data set: its label, its features, who holds each row, and the test rows."""
 
-from pathlib import Path
+import re
 from typing import Any
 
 import numpy as np
 
+from fedlite.backend import Array
 from fedlite.data.dataset import Dataset
 from fedlite.data.options import Options
+from fedlite.data.quantities import CHOOSE_TASK
 from fedlite.data.record import VERSION
-from fedlite.data.table.columns import describe, feature_kinds
-from fedlite.data.table.encoding import features, open_table
-from fedlite.data.table.file import ENDING
-from fedlite.data.table.numbers import Numbers
-from fedlite.data.table.roles import LABELS, NOBODY, classes, find_roles, holders
-from fedlite.data.table.rows import labelled, settle_gaps, without_totals
+from fedlite.data.table.cells import (
+    MAX_NAME,
+    MISSING,
+    Table,
+    distinct,
+    each,
+    is_text,
+    matches,
+    missing,
+    refuse,
+    some,
+)
+from fedlite.data.table.encoding import features
+from fedlite.data.table.file import open_table
+from fedlite.data.table.folder import NOBODY, owners_and_parts
+from fedlite.data.table.numbers import NUMBER, as_numbers
+from fedlite.data.table.roles import CATEGORIES, FEW, NUMBERS, find_label, find_roles
+from fedlite.data.words import first_spellings, marked_for_testing
 
 
-def read_table(source: Any, options: Options) -> Dataset:
+def read_table(source: Any, name: str, options: Options) -> Dataset:
     """Read a file, a folder of files, a pandas or polars data frame, or a dict of columns."""
-    regression = options.task == "regression"
-    naming = [options.client_column, options.test_column, *options.categorical, *options.drop]
-    if not regression:
-        naming += [options.label] if options.label else LABELS
-    table = open_table(source, options, text_columns=[name for name in naming if name])
+    table = open_table(source, options)
+    table.categorical |= table.require(options.categorical)
+    table.as_is = table.require(options.as_is)
+    label = find_label(table, options)
+    _settle_missing(table, label, "error" if options.missing == "error" else "drop")
+    if client := table.find(options.client_column):
+        table.categorical.add(client)  # so that NA is a name
+        _settle_missing(table, client, "drop" if options.missing == "drop" else "error")
+    roles, test, person = find_roles(table, options, label, client)
+    used = [column for column in roles if roles[column] in (NUMBERS, CATEGORIES)]
+    if not used:
+        raise ValueError(f"no column is left as a feature: name one in as_is= (--as-is). {roles}")
+    for column in used:
+        _settle_missing(table, column, options.missing)
 
-    label, client, test, dropped, categorical = find_roles(table, options)
-    surely_classes = label in categorical | table.categorical and not regression
-    table = labelled(without_totals(table, regression), label, surely_classes, options.missing)
-    others = [name for name in table.columns if name not in {label, client, test} | dropped]
-    numeric = feature_kinds(table, others, categorical)
-    table = settle_gaps(table, numeric, client, options.missing)
-
-    y = Numbers(table).read(label) if regression else classes(table, label, surely_classes)
-    columns = [describe(table, name, numeric[name], name in categorical) for name in numeric]
+    columns = [_describe(table, column, roles[column]) for column in used]
     X = features(table, columns)
-    groups, is_test = holders(table, client, test, options.client_column)
-    has_test = is_test.any()
-    own_test = any(set(owners[is_test].tolist()) - {NOBODY} for owners in groups.values())
-    train = ~is_test if has_test else slice(None)
-    if has_test and not regression and (unseen := ~np.isin(y, y[train])).any():
-        problem = "has a class that only test rows have: train on some of them, or delete them"
-        raise table.error(problem, label, int(unseen.argmax()))
+    task = options.task or ("classification" if label in table.categorical else None)
+    y = (
+        as_numbers(table[label], table.assumed_marks)
+        if task == "regression"
+        else _classes(table, label, task)
+    )
+    groups, is_test = _holders(table, options)
+    if test:
+        is_test = marked_for_testing(each(table[test]), test)
+    train = ~is_test if is_test.any() else slice(None)
+    account = [f"{name}: {len(y):,} rows, {is_test.sum():,} of them given as test rows"]
+    for role in dict.fromkeys(roles.values()):
+        account.append(f"{role}: {some(column for column in roles if roles[column] == role)}")
     return Dataset(
-        X=X[train],
-        y=y[train],
-        X_test=X[is_test] if has_test else None,
-        y_test=y[is_test] if has_test else None,
-        groups={name: owners[train] for name, owners in groups.items()},
-        groups_test={name: owners[is_test] for name, owners in groups.items() if own_test},
-        client_column=next(iter(groups), None) if table.files else None,
-        class_names=list(map(str, np.unique(y))) if surely_classes else None,
-        name=ENDING.sub("", Path(table.source).absolute().name),
-        task=options.task,
+        X[train],
+        y[train],
+        *((X[is_test], y[is_test]) if is_test.any() else ()),
+        groups={key: groups[key][train] for key in groups},
+        groups_test={
+            key: groups[key][is_test] for key in groups if any(groups[key][is_test] != NOBODY)
+        },
+        client_column=min(groups, default=None) if table.in_folder else None,
+        ids=_ids(table, person)[train] if person else None,
+        name=name,
+        task=task,
         missing="fill" if options.missing == "fill" else "error",
+        account="\n  ".join(account + table.notes),
         encoding={
             "version": VERSION,
             "label": label,
             "client_column": client,
-            "left_out": [n for n in table.columns if n not in numeric and n not in (label, client)],
+            "left_out": [column for column in roles if column not in (label, client, *used)],
             "columns": columns,
             "header": options.header is not False,
-            "text_encoding": options.encoding,
+            "text_encoding": options.encoding or "utf-8",
         },
     )
+
+
+def _settle_missing(table: Table, name: str, how: str) -> None:
+    """Refuse a column's missing values, leave their rows out, or note that they will be filled."""
+    rows = missing(table[name], "" if name in table.categorical else MISSING)
+    if how == "error":
+        refuse(table[name], rows, ', a missing value: fill it in, or pass missing="drop"')
+    elif how == "drop":
+        table.leave_out(rows, f"no {name!r}")
+    elif rows.any():
+        table.notes.append(f"missing values filled in {name!r}: {rows.sum():,}")
+
+
+def _describe(table: Table, name: str, role: str) -> dict[str, Any]:
+    """A feature's entry in the encoding."""
+    if role == NUMBERS:
+        return {"name": name, "kind": "number"}
+    categories = set(_spellings(table, name).values())
+    if "" in categories and name not in table.categorical:  # then NA and its kin are blanks too
+        categories = {cell for cell in categories if not cell or not re.fullmatch(MISSING, cell)}
+    return {"name": name, "kind": "category", "categories": sorted(categories)}
+
+
+def _spellings(table: Table, name: str) -> dict[str, str]:
+    """The most common spelling of each of a column's cells."""
+    cells = distinct(table[name])
+    if max(map(len, cells)) > MAX_NAME:
+        raise ValueError(f"column {name!r} has a name of over {MAX_NAME} characters: shorten it")
+    spellings = dict(zip(cells, cells)) if name in table.as_is else first_spellings(cells)
+    if merged := [f"{cell} = {usual}" for cell, usual in spellings.items() if cell != usual]:
+        table.notes.append(f"spellings taken as one in {name!r}: {some(merged)}")
+    return spellings
+
+
+def _names(table: Table, name: str) -> Array:
+    """Classes or clients: whole numbers if that loses nothing, as it would of 007, or else text."""
+    column = table[name]
+    if column.dtype.kind in "biu":
+        return column.values
+    if (
+        not (table.has_types and is_text(column))
+        and matches(column, rf"(?!0\d|\d{{16}})({NUMBER})").all()
+    ):
+        numbers = as_numbers(column)
+        if not np.any(numbers % 1):
+            return numbers.astype(int)
+    return each(column, _spellings(table, name).get).astype(str)
+
+
+def _classes(table: Table, label: str, task: str | None) -> Array:
+    column = table[label]
+    n_classes = column.nunique()
+    many = n_classes > FEW and label.lower() not in ("label", "class")
+    if not task and matches(column, NUMBER).all() and (many or np.any(as_numbers(column) % 1)):
+        raise ValueError(f"the label {label!r}, with {n_classes} values, {CHOOSE_TASK}")
+    if n_classes > max(FEW, len(column) / 2):
+        raise ValueError(
+            f"{label!r} has {n_classes} different values in {len(column)} rows, so they are not "
+            'classes: name another label, or use task="regression" (--task regression)'
+        )
+    return _names(table, label)
+
+
+def _holders(table: Table, options: Options) -> tuple[dict[str, Array], Array]:
+    """Whose each row is, and whether it is in a test file. A column comes before files' names."""
+    client = options.client_column
+    groups = {}
+    is_test = np.zeros(len(table.frame), bool)
+    if table.in_folder:
+        index = table.frame.index
+        found = owners_and_parts(index.levels[0], by_name=options.test_column != "")
+        owners, parts = np.array(found)[index.codes[0]].T
+        is_test = parts == "test"
+        if len(set(owners[~is_test])) > 1:
+            groups = {client or "client": owners}
+    if client and (table.find(client) or not groups):
+        groups = {table[client].name: _names(table, client)}
+    return groups, is_test
+
+
+def _ids(table: Table, name: str) -> Array:
+    """A number for each id. A row without one stands alone."""
+    ids = np.unique(each(table[name], str.casefold), return_inverse=True)[1]
+    return np.where(missing(table[name]), -1 - np.arange(len(ids)), ids)

@@ -1,159 +1,169 @@
-"""The columns that are no features: a row's label, its client, and whether it is for testing."""
+"""What a column means: a number, a category, or something that a model must not see."""
 
 import re
-from pathlib import PurePosixPath
-from typing import NamedTuple
+from collections.abc import Iterable
 
 import numpy as np
+from pandas import Series
 
 from fedlite.backend import Array
-from fedlite.data.held_out import HOW_TO_MARK, part_marked, split_name
-from fedlite.data.options import Options
-from fedlite.data.quantities import USE_REGRESSION
-from fedlite.data.table.cells import (
-    MAX_NAME,
-    MISSING,
-    NO_HEADER,
-    Table,
-    Text,
-    like_a_number,
-    quote,
-    some,
+from fedlite.data.dataset import plain_name
+from fedlite.data.options import LABELS, Options
+from fedlite.data.table.cells import MAX_NAME, NO_HEADER, Table, distinct, is_text, missing, some
+from fedlite.data.table.numbers import NO_NUMBER, NUMBER
+from fedlite.data.words import part_marked, split_name
+
+NUMBERS = "numbers"
+CATEGORIES = "categories"
+SPLIT = "left out, says train or test"
+PERSON = "left out, names a person"
+RECORD = "left out, names a record"
+
+FEW = 20  # values; a column with no more of them may well be a category
+MAX_CATEGORIES = 250  # enough for countries
+SAMPLE = 20_000  # rows
+
+# Names of columns, as plain words.
+WHO = (
+    "(patient|pat|pt|subject|subj|participant|person|individual|respondent|user|customer|cust|"
+    "client|student|employee|member|driver|speaker|writer|player|donor|animal|household|account|case)"
 )
-from fedlite.data.table.columns import WHOLE, as_whole, point_out_slips
-from fedlite.data.table.file import ENDING
-from fedlite.data.table.numbers import marks
-
-LABELS = ("label", "class", "target", "y")
-NOBODY = "(unnamed)"  # the client of a file that is just called test.csv
-
-
-class Roles(NamedTuple):
-    """The columns that the options name, as the table spells them."""
-
-    label: str
-    client: str | None
-    test: str | None
-    dropped: set[str]
-    categorical: set[str]
+KEY = "(no|nr|nbr|num|number|code|key|#)"
+PERSON_NAME = rf"(.* )?{WHO} ?(id|name|{KEY})|((first|last|full|sur) ?)?name|mrn|ssn|usubjid"
+ID_NAME = r"(.* )?(id|[ug]?uid|identifier)|id .*|(record|sample|visit|p|e)id"
+ROW_NAME = rf"(.* )?{KEY}|index|idx|row|serial|record|{ID_NAME}"
+DATE_NAME = "(.* )?(date|datum|dob|timestamp)|date of .*"
+SPLIT_NAME = "is (train|test)(ing)?|(is )?holdout|train|(is |in )?(train|test) (set|row)"
+MEASURE_NAME = r"\b(age|year|dose)s?\b"  # these may go up by one in each row
+# Cells.
+MONTH = r"(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)(r?uary|ch|il|e|y|ust|t|t?ember|ober)?"
+DATE = rf"(?i)\d+([-/.])\d\d?\1\d\d+([T ].*)?|(\d+\W*)?{MONTH}\W+\d[\d\W]*"
+LIKE_A_NUMBER = r"\W*\d[\d.,'’ ]*([eE][-+]?\d+)?\W*"
+WITH_A_UNIT = r"\W?\d[\d.,]* ?[^\d\s]{1,6}"
 
 
-def find_roles(table: Table, options: Options) -> Roles:
-    client = options.client_column
-    if client is not None:  # in a folder, the files may be the clients
-        client = table.find(client) if table.files else table.require(client, "client column")
-    test = options.test_column and table.require(options.test_column, "test column")
-    dropped = {table.require(name, "column to drop") for name in options.drop}
-    categorical = {table.require(name, "categorical column") for name in options.categorical}
-    taken = {client, test, *dropped}
-    if options.label is None:
-        label = _usual_label(table, taken)
-    elif (label := table.require(options.label, "label column")) in taken:
-        raise table.error("cannot be both the label and the client, test or dropped column", label)
-    if options.header is None and table.delimiter:
-        _check_header(table, label, options.task == "regression")
-    return Roles(label, client, test, dropped, categorical)
-
-
-def _usual_label(table: Table, taken: set[str | None]) -> str:
-    found = [name for name in map(table.find, LABELS) if name and name not in taken]
-    if table.find("y") in found and (len(found) > 1 or table.find("x")):
-        found.pop()  # beside a better name, or beside x, y is more likely a coordinate
-    if len(found) != 1:
-        raise table.error(
-            f"say which column is the label (--label NAME, or label=NAME); {table.listing()}"
+def find_label(table: Table, options: Options) -> str:
+    taken = set(map(table.find, [*options.drop, options.client_column, options.test_column]))
+    names = table.require([options.label]) if options.label else set(map(table.find, LABELS))
+    names -= {None, *taken}
+    if not options.label and (len(names) > 1 or table.find("x")):
+        names.discard(table.find("y"))  # which is then more likely a coordinate
+    if len(names) != 1:
+        raise ValueError(
+            "say which column is the label (--label NAME, or label=NAME), and give it no other "
+            f"role; the columns are {some(table.frame)}. {NO_HEADER}"
         )
-    return found[0]
+    label = str(names.pop())
+    if options.header is None and not table.has_types and list(table.names)[:3] != list("012"):
+        like_data = [n for n in table.frame if re.fullmatch(NUMBER, n) or n in table[n][:99].values]
+        if label in like_data and like_data[1:]:
+            raise ValueError(
+                f"the first row looks like data, not names: {some(table.frame)}. {NO_HEADER} "
+                "If these are names, pass header=True (--header)"
+            )
+    return label
 
 
-def _check_header(table: Table, label: str, regression: bool) -> None:
-    """Refuse a first row that looks like the rows below it. 0, 1, 2, 3 is what pandas writes."""
-    names = [name for name in table.columns if not name.startswith("Unnamed: ")]
-    if len(names) > 3 and names == [str(i) for i in range(len(names))]:
-        return
-    numbers = list(map(like_a_number, names))
-    if regression:
-        is_data = like_a_number(label) and 2 * sum(numbers) > len(names)
-    elif is_data := label in table.text(label).values:
-        is_data = any(numbers) or 2 * sum(n in table.text(n).values for n in names) > len(names)
-    if is_data:
-        raise table.error(
-            f"the first row looks like data, not names: {some(names)}. {NO_HEADER} "
-            "If these are names, pass header=True (--header)"
+def find_roles(
+    table: Table, options: Options, label: str, client: str | None
+) -> tuple[dict[str, str], str | None, str | None]:
+    """Each column's role, the column that marks the test rows, and the one whose ids repeat."""
+    frame = table.frame
+    holder = (
+        frame[client].values
+        if client
+        else frame.index.codes[0]
+        if table.in_folder
+        else np.zeros(len(frame))
+    )
+    one_client = holder == holder[0]
+    asked = table.require(options.as_is + options.categorical)
+    roles = {label: "label", client: "client"} if client else {label: "label"}
+    for name, column in frame.drop(columns=roles).items():
+        if name in asked:
+            role = CATEGORIES if is_text(column) else NUMBERS
+        else:
+            role = role_of(column, frame[label], one_client)
+        roles[name] = CATEGORIES if role == NUMBERS and name in table.categorical else role
+
+    def first(given: str | None, candidates: Iterable[str]) -> str | None:
+        return next(iter(candidates), None) if given is None else given and table[given].name
+
+    ids = [name for role in (PERSON, RECORD) for name in roles if roles[name] == role]
+    person = first(options.id_column, (name for name in ids if _repeats(frame[name], holder)))
+    roles |= dict.fromkeys(table.require(options.drop), "left out, as asked")
+    test = first(options.test_column, (name for name in roles if roles[name] == SPLIT))
+    if test:
+        roles[test] = "marks the test rows"
+    if person:
+        roles[person] = "left out, and keeps its rows on one side of each cut"
+    return roles, test, person
+
+
+def _repeats(ids: Series, holder: Array) -> bool:
+    """Whether some rows share an id. An id that is a whole client leaves nothing to cut."""
+    return not ids[~missing(ids)].is_unique and ids.groupby(holder).nunique().max() > 2
+
+
+def role_of(column: Series, label: Series, one_client: Array) -> str:
+    """What the rules make of a column. `one_client` marks the rows of one client."""
+    name = plain_name(re.sub(r"(?<=[a-z])(?=[A-Z])|[-.]", " ", column.name))  # PatientID, Case-No.
+    filled = column[~missing(column)]
+    if name.startswith("unnamed:") or filled.empty:
+        return "left out, has no name or no values"
+    if not is_text(column) and any(filled[:SAMPLE] % 1):
+        return NUMBERS
+    n_values = filled.nunique()
+    many = n_values > FEW
+    unique = n_values == len(filled)
+    cells = distinct(filled.drop_duplicates()[:MAX_CATEGORIES])
+    numbered = n_values > 2 and _most(cells, r".*\d.*")
+    parts = {part for rest, part in map(split_name, cells) if not rest}
+
+    if parts - {""} > {"train"} or (
+        re.fullmatch(SPLIT_NAME, name) and all(map(part_marked, cells))
+    ):
+        return SPLIT
+    if re.fullmatch(PERSON_NAME, name) or (re.fullmatch(WHO, name) and (numbered or many)):
+        return PERSON
+    if (
+        (re.fullmatch(ID_NAME, name) and many)
+        or (re.fullmatch(ROW_NAME, name) and unique)
+        or name == "id"
+    ):
+        return RECORD
+    if _most(cells, DATE) or (re.fullmatch(DATE_NAME, name) and numbered):
+        return "left out, holds dates"
+    if not is_text(column):
+        counts = _counts_rows(column) or _counts_rows(column[one_client])
+        return (
+            "left out, counts the rows" if counts and not re.search(MEASURE_NAME, name) else NUMBERS
         )
+    if _most(filled[:SAMPLE], LIKE_A_NUMBER) or (many and _most(cells, WITH_A_UNIT)):
+        return NUMBERS  # a word or a unit among them is refused, with its row
+    # Many names with one label each are people or things, which a model would learn by heart.
+    if (many or (unique and n_values > 4)) and label.groupby(
+        filled, observed=True
+    ).nunique().max() == 1:
+        return RECORD
+    if n_values > min(MAX_CATEGORIES, max(FEW, len(filled) / 2)) or max(map(len, cells)) > MAX_NAME:
+        return "left out, has too many different texts"
+    return CATEGORIES
 
 
-def classes(table: Table, name: str, categorical: bool) -> Array:
-    text = table.text(name)
-    if not categorical and all(map(marks, text.values)):
-        for cell in (cell for cell in text.values if re.search(r"[.,]0*+[1-9]", cell)):
-            problem = f"has {quote(cell)}, but a label is a whole number or text that names a class"
-            advice = f"To predict a quantity, {USE_REGRESSION}"
-            raise table.error(f"{problem}. {advice}", name, text.row_of(cell))
-    if len(text.values) < 2:
-        raise table.error(f"must hold at least 2 classes, not only {some(text.values)}", name)
-    if len(text.values) > max(20, len(text) / 2):
-        raise table.error(
-            f"has {len(text.values)} different values in {len(text)} rows, so they are not "
-            f"classes: is this the label? To predict a quantity, {USE_REGRESSION}",
-            name,
-        )
-    if (counts := np.bincount(text.codes)).min() == 1:
-        single = text.values[counts.argmin()]
-        table.warn(f"has the only row of class {quote(single)}", name, text.row_of(single))
-    return _names_in(table, name, harmless=MISSING if categorical else set())
+def _counts_rows(column: Series) -> bool:
+    """Whether whole numbers lie too densely to differ by chance, in whatever order and step.
+
+    n measurements over a span of s steps would repeat a value about n²/2s times.
+    """
+    values = column[:SAMPLE].dropna().to_numpy(float)
+    steps = np.diff(np.unique(values))
+    n = len(values)
+    repeats = n - 1 - len(steps)
+    return n >= FEW and repeats <= n / 20 and steps.sum() / steps.min() * (1 + repeats) < n**2 / 20
 
 
-def _names_in(table: Table, name: str, harmless: set[str]) -> Array:
-    """Classes or clients: whole numbers if that loses nothing, and else the text as it stands."""
-    column, text = table.columns[name], table.text(name)
-    if not isinstance(column, Text) and column.dtype.kind in "biu":
-        return column
-    typed_as_text = isinstance(column, Text) and not table.delimiter
-    if not typed_as_text and all(map(WHOLE.fullmatch, text.values)):
-        return text.map(lambda cell: int(as_whole(cell)))
-    for cell in (cell for cell in text.values if not 0 < len(cell) <= MAX_NAME):
-        problem = f"has over {MAX_NAME} characters, too many for a name"
-        blank = 'is blank: fill it in, or pass missing="drop" (--missing drop)'
-        raise table.error(problem if cell else blank, name, text.row_of(cell))
-    point_out_slips(table, name, harmless)
-    return text.map(str)
-
-
-def holders(
-    table: Table, client: str | None, test: str | None, group_name: str | None
-) -> tuple[dict[str, Array], Array]:
-    """Whose each row is, and which rows are for testing. Columns come before the files' names."""
-    groups, is_test = {}, np.zeros(len(table.lines), bool)
-    if table.files:
-        owners, parts = table.files.map(_client_and_part).T
-        is_test = parts == "test"
-        if is_test.all():
-            raise table.error("every file is named as a test file: add the training files")
-        if len(set(owners[~is_test].tolist())) > 1:
-            groups = {group_name or "client": owners}
-        elif group_name:
-            table.require(group_name, "client column")
-    if client:
-        groups = {client: _names_in(table, client, harmless=set())}
-    return groups, _marked_for_testing(table, test) if test else is_test
-
-
-def _marked_for_testing(table: Table, name: str) -> Array:
-    text = table.text(name)
-    for cell in (cell for cell in text.values if not part_marked(cell)):
-        raise table.error(f"has {quote(cell)}: {HOW_TO_MARK}", name, text.row_of(cell))
-    parts = text.map(lambda cell: part_marked(cell, name))
-    if (parts == "validation").any():
-        table.warn("has validation rows, which join the training rows before V is drawn", name)
-    if (is_test := parts == "test").all() or not is_test.any():
-        raise table.error(
-            f"must mark both training and test rows, but has {some(text.values)}", name
-        )
-    return is_test
-
-
-def _client_and_part(file: str) -> tuple[str, str]:
-    """From a path such as north.csv, north_test.csv or test/north.csv."""
-    names, parts = zip(*map(split_name, PurePosixPath(ENDING.sub("", file)).parts))
-    return "/".join(filter(None, names)) or NOBODY, "test" if "test" in parts else "train"
+def _most(cells: Iterable[str], pattern: str) -> bool:
+    """Whether at least half of the cells that hold something match."""
+    found = [bool(re.fullmatch(pattern, c)) for c in cells if not re.fullmatch(NO_NUMBER, c)]
+    return 2 * sum(found) >= len(found) > 0

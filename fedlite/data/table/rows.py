@@ -1,73 +1,76 @@
-"""Which rows of a table are used: not totals, not those without a label, and perhaps not gaps."""
+"""Which rows of a table are data: not a repeat of the header, nor the totals and notes below."""
 
 import re
+from collections.abc import Container
 
 import numpy as np
+from pandas import DataFrame, Series
 
-from fedlite.backend import Array
-from fedlite.data.gaps import GAPS_FILLED
-from fedlite.data.table.cells import MISSING_TEXT, Table, Text, quote
-from fedlite.data.table.numbers import Numbers
+from fedlite.data.options import Options
+from fedlite.data.table.cells import Table, is_text, tidy
+from fedlite.data.table.numbers import NO_NUMBER, NUMBER, TRUTH, as_numbers
 
-TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
-
-
-def without_totals(table: Table, regression: bool) -> Table:
-    """A file's last row may be its total. One that has a class and no blank is taken as data."""
-    if not isinstance(first := next(iter(table.columns.values())), Text):
-        return table
-    totals = first.map(lambda cell: bool(TOTAL.fullmatch(cell)))
-    last = np.diff(table.files.codes if table.files else np.zeros(len(totals)), append=-1) != 0
-    if not totals.any() or totals.all() or (totals & ~last).any():
-        return table
-    if not regression and all(all(table.take(totals).text(name).values) for name in table.columns):
-        return table
-    for row in np.flatnonzero(totals).tolist():
-        table.warn(f"{table.row(row)} is skipped as a total")
-    return table.take(~totals)
+MAX_CLOSING = 12  # rows
+STATISTIC = (  # each group is named after the method of pandas that works it out
+    r"(?i)\b(?:(?P<sum>(sub)?tota+l[es]?|sums?|s[uo]mm?[ea]|(ins)?gesamt\w*|итого|[合总總][计計])"
+    r"|(?P<mean>means?|averages?|avg|mittel(wert)?|durchschnitt|moyenne|m[eé]dia|promedio|平均值?)"
+    r"|(?P<median>median)|(?P<std>sd|std|std?\.? ?dev\w*|standard deviation)"
+    r"|(?P<min>min(imum)?)|(?P<max>max(imum)?)|(?P<count>count))\b"
+)
+# With tabs between the cells: a comment or "Source: a registry" that leaves the last cell blank,
+# or a phrase that is alone in its row.
+NOTE = r"\t?([#*]+\D.*\t|[^\t]*:(\s.*)?\t|[^\t]* [^\t]*\t\t+)"
 
 
-def labelled(table: Table, label: str, surely_classes: bool, missing: str) -> Table:
-    if surely_classes:
-        gaps = ~table.text(label).map(bool)
-    else:
-        gaps = _gaps(table, label, numeric=Numbers(table).are_in(label))
-    if gaps.any():
-        first, count = int(gaps.argmax()), f"{gaps.sum():,} of {len(gaps):,} rows"
-        if missing == "error" or gaps.all():
-            raise table.error(f"is blank or missing, in {count}: fill it in", label, first)
-        words = list(filter(None, table.take(gaps).text(label).values))
-        advice = f". If {quote(words[0])} is a class, pass categorical={label!r}" if words else ""
-        table.warn(
-            f"{count} have no label and are left out, the first in {table.row(first)}{advice}"
+def keep_data_rows(table: Table, options: Options, known: Container[str]) -> None:
+    """Leave the other rows out, and read as numbers the columns that are then all numbers."""
+    named = table.frame.filter(regex="^(?!Unnamed: )")
+    if named.select_dtypes("number").empty:
+        table.leave_out(named.eq(named.columns).all(axis=1).values, "a repeat of the header")
+    _read_numbers(table, options)
+    frame = table.frame
+    as_is = set(map(table.find, options.as_is))
+    end = len(frame)
+    for start in range(end - 1, 0, -1)[:MAX_CLOSING]:
+        if all(_closes(row, frame[:start], as_is, known) for _, row in frame[start:].iterrows()):
+            end = start
+    table.leave_out(np.arange(len(frame)) >= end, "a total or a note")
+    if misfits := table.frame.index.intersection(table.misfits).tolist():
+        raise ValueError(
+            f"row {misfits[0]} does not have {len(table.names)} cells, as the header does. Add the "
+            "missing cell or name, quote a cell that holds the delimiter, or delete a note"
         )
-    return table.take(~gaps)
+    _read_numbers(table, options)
 
 
-def settle_gaps(table: Table, numeric: dict[str, bool], client: str | None, missing: str) -> Table:
-    """Refuse gaps in the features, drop their rows, or announce that they will be filled."""
-    gaps = {name: _gaps(table, name, is_number) for name, is_number in numeric.items()}
-    if client and missing == "drop":
-        gaps[client] = ~table.text(client).map(bool)
-    gaps = {name: rows for name, rows in gaps.items() if rows.any()}
-    if not gaps:
-        return table
-    counts = ", ".join(f"{name!r} has {rows.sum():,}" for name, rows in list(gaps.items())[:50])
-    if len(gaps) > 50:
-        counts += f", and {len(gaps) - 50:,} more columns have some"
-    if missing == "fill":
-        table.warn(f"{GAPS_FILLED}. In {len(table.lines):,} rows, {counts}")
-        return table
-    whole = ~np.any(list(gaps.values()), axis=0)
-    if missing == "error" or not whole.any():
-        name, rows = next(iter(gaps.items()))
-        advice = f'fill it in, or pass missing="fill" (--missing fill). Of all gaps, {counts}'
-        raise table.error(f"is blank or missing: {advice}", name, int(rows.argmax()))
-    table.warn(f"{(~whole).sum():,} of {len(whole):,} rows have gaps and are left out: {counts}")
-    return table.take(whole)
+def _read_numbers(table: Table, options: Options) -> None:
+    for name, column in table.frame.items():
+        if not is_text(column) or options.holds_names(name) or name in table.categorical:
+            continue
+        if all(re.fullmatch(f"{NO_NUMBER}|{NUMBER}|{TRUTH}", cell) for cell in column.unique()):
+            table.frame[name] = as_numbers(column, table.assumed_marks)
 
 
-def _gaps(table: Table, name: str, numeric: bool) -> Array:
-    if numeric:
-        return Numbers(table).gaps(name)
-    return table.text(name).map(lambda cell: cell.lower() in MISSING_TEXT)
+def _closes(
+    row: Series, above: DataFrame, as_is: Container[str | None], known: Container[str]
+) -> bool:
+    """Whether a row is a note on the rows above it, or a statistic of them.
+
+    A word is not enough: Average may be a rating, and Total a company. The row's words must be new
+    to their columns, and at least half of its numbers must be what the word says.
+    """
+    cells = row.map(tidy)
+    for name, cell in cells.items():
+        is_word = cell and not re.fullmatch(NUMBER, cell)
+        if is_word and (cell in known or name in as_is or cell in above[name].values):
+            return False
+    line = "\t".join(cells)
+    if re.fullmatch(NOTE, line):
+        return True
+    numbers = above.loc[:, cells != ""].select_dtypes("number")
+    values = row[numbers.columns].astype(float)
+    if statistic := re.search(STATISTIC, line):
+        # A sheet shows rounded figures, and a total goes stale when a row is edited.
+        agree = np.isclose(values, numbers.agg(statistic.lastgroup), 0.02, numbers.std() / 20)
+        return 2 * agree.sum() >= len(agree)
+    return len(above) > 9 and np.allclose(values, numbers.sum()) and any(values > numbers.max())

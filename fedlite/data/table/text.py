@@ -1,159 +1,115 @@
-"""Where the table is in a CSV file: its delimiter, its header, and which lines are rows."""
+"""A CSV file. Its first rows show the delimiter, the header and the types, and pandas reads it."""
 
 import csv
-import io
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import suppress
-from itertools import chain, islice
+from collections.abc import Callable, Iterator
+from itertools import chain, islice, pairwise, zip_longest
+from statistics import mode
 
-import numpy as np
+from pandas import read_csv
 
-from fedlite.checks import FedliteError
-from fedlite.data.table import large
-from fedlite.data.table.cells import (
-    NO_HEADER,
-    Table,
-    Text,
-    check_names,
-    check_shape,
-    like_a_number,
-    quote,
-    tidy,
-)
+from fedlite.data.options import Options
+from fedlite.data.table.cells import Table, check_shape, missing
+from fedlite.data.table.numbers import NUMBER, proven_marks
 
-SAMPLE = 100  # the rows that decide the delimiter and the header
-
-Row = tuple[int, list[str]]  # the line on which it starts, and its cells
+SAMPLE = 100  # rows
+BLANKS = ("", "NA", "N/A", "NaN", "nan", "NULL", "null", "?")  # others are found more slowly
 
 
-def read_text(source: str, raw: bytes, delimiters: str, header: bool, text: set[str]) -> Table:
-    """`raw` is UTF-8. `text` has the plain names of columns whose numbers may be names, as 007."""
-    if stated := re.match(rb'"?sep=([,;|\t])"?[,;\t]*(?=[\r\n])', raw):  # a hint to Excel
-        raw, delimiter = raw[stated.end() :], stated[1].decode()
-    else:
-        delimiter = _delimiter(raw[:10_000_000], delimiters)
-    rows = _rows(source, raw, delimiter)
-    sample = list(islice(rows, SAMPLE))
-    if not sample:
-        raise FedliteError(f"{source} is empty")
-    counts = Counter(_filled(cells) for _, cells in sample)
-    usual = max(counts, key=lambda filled: (counts[filled], filled))
-    if header:
-        start = _header_position([cells for _, cells in sample], usual)
-        given = sample[start][1]
-        while not given[-1].strip():
-            given.pop()
-    else:
-        width = Counter(len(cells) for _, cells in sample).most_common(1)[0][0]
-        start = next(i for i, (_, cells) in enumerate(sample) if len(cells) >= width)
-        given = [str(i) for i in range(width)]
-    if start:
-        warnings.warn(
-            f"{source}: the table starts in row {sample[start][0]}, and what is above it is "
-            f"skipped as a title: {quote(delimiter.join(filter(None, sample[0][1])))}",
-            stacklevel=2,
+def read_text(lines: Callable[[], Iterator[str]], may_be_spaced: bool, options: Options) -> Table:
+    """`lines()` starts the file anew."""
+    n_lines = sum(1 for _ in lines())
+    delimiter = _delimiter("".join(islice(lines(), SAMPLE)), may_be_spaced)
+
+    def rows(strict: bool = False) -> Iterator[list[str]]:
+        return csv.reader(lines(), delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+    head = list(islice(rows(), SAMPLE))
+    names, start, notes = find_header(head, options)
+    check_shape(n_lines - start, len(names))
+    sample = list(zip_longest(*head[start:], fillvalue=""))
+    mark = proven_marks(chain(*sample))
+    assumed = {",": mark, ".": mark if delimiter == ";" else "" if mark == "," else "."}
+    # pandas takes as numbers only what is beyond doubt. With no sure mark, that is whole numbers.
+    decimal = next((mark for mark in ".," if assumed[mark] == mark != delimiter), "\a")
+    text = {
+        i: object
+        for i, (name, cells) in enumerate(zip(names, sample))
+        if options.holds_names(name) or not any(re.fullmatch(NUMBER, cell) for cell in cells)
+    }
+    columns = range(max(len(names), len(sample)) + 1)  # a spare one shows a row that is too long
+    with warnings.catch_warnings(action="ignore"):  # about a word among numbers
+        frame = read_csv(
+            lines(),
+            sep=r"\s+" if delimiter == " " else delimiter,
+            names=columns,
+            skiprows=start,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            decimal=decimal,
+            dtype=text,
+            na_values=dict.fromkeys(columns - text.keys(), BLANKS),
+            keep_default_na=False,
         )
-    names = [tidy(name).removeprefix("# ") or f"Unnamed: {i}" for i, name in enumerate(given)]
-    check_names(source, names, NO_HEADER)
-    sample = sample[start + header :]
-    if table := large.read_regular(source, raw, delimiter, names, sample, text):
-        return table
+    frame.index += start + 1
+    table = Table(frame, names, notes)
+    table.assumed_marks = assumed
 
-    body = _body(source, chain(sample, rows), given, usual)
-    cells_by_column = zip(*(cells for _, cells in body))
-    columns = {name: Text.of(cells) for name, cells in zip(names, cells_by_column)}
-    margins = {name for name, cell in zip(names, given) if not tidy(cell)}
-    return Table(
-        source,
-        columns={n: c for n, c in columns.items() if n not in margins or any(c.values)},
-        lines=np.array([line for line, _ in body]),
-        delimiter=delimiter,
-    )
+    # pandas pads short and empty rows, and lets a stray quote join two lines. So if the table
+    # shows a sign of either, count the cells of each row.
+    joined = start + len(frame) != n_lines
+    if (
+        joined
+        or missing(table.frame.iloc[:, -1]).any()
+        or frame.iloc[:, len(names) :].count().any()
+    ):
+        empty = []
+        for number, cells in islice(enumerate(rows(strict=joined), 1), start, None):
+            if not any(cells):
+                empty.append(number)
+            elif len(cells) < len(names) or any(cells[len(names) :]):
+                table.misfits = [*table.misfits, number]
+        table.frame = table.frame.drop(empty)
+    return table
 
 
-def _body(source: str, rows: Iterator[Row], header: list[str], usual: int) -> list[Row]:
-    """The rows of data: no repeats of the header, no notes below, and each of the right length."""
-    body, width = [], len(header)
-    for line, cells in rows:
-        if width > 1 and cells[:width] == header and not all(map(like_a_number, header)):
-            warnings.warn(f"{source}: row {line} repeats the header, and is skipped", stacklevel=2)
-        else:
-            body.append((line, cells))
-            check_shape(source, len(body), width)
+def _delimiter(head: str, may_be_spaced: bool) -> str:
+    """The one that most lines have equally often. A comma loses a tie, because of 1,5;2,5."""
+    lines = re.sub('"[^"]*"', "", head).split("\n")
+
+    def agreeing(delimiter: str) -> int:
+        counts = Counter(line.count(delimiter) for line in lines if delimiter in line)
+        return max(counts.values(), default=0)
+
+    best = max("\t;|,", key=agreeing)
+    return " " if may_be_spaced and agreeing(best) < 2 else best
+
+
+def find_header(head: list[list[str]], options: Options) -> tuple[list[str], int, list[str]]:
+    """The names of the columns, how many rows are above the data, and a note on each title.
+
+    A title is half empty, or is a comment or a shorter row above a row without numbers.
+    """
+    # The first cell always counts, since the name of an index is blank.
+    filled = {i: 1 + len(list(filter(None, row[1:]))) for i, row in enumerate(head) if any(row)}
+    check_shape(len(filled), 1)
+    usual = mode(reversed(filled.values()))
+    numeric = {i for i in filled if any(re.fullmatch(NUMBER, cell.strip()) for cell in head[i])}
     notes = []
-    while body and _is_note(body[-1][1], width, usual):
-        notes.append(body.pop())
-    if notes:
-        line, cells = notes[-1]
-        note = quote(" ".join(cells).strip())
-        warnings.warn(f"{source}: from row {line} on is skipped as a note: {note}", stacklevel=2)
-    check_shape(source, len(body), width)
-    for line, cells in body:
-        if len(cells) < width or _filled(cells[width:]):
-            raise FedliteError(
-                f"{source}: row {line} has {len(cells)} cells, but the table has {width} columns. "
-                "Add the missing cell or name, put quotes round a cell that holds the delimiter, "
-                "or delete the row if it is a note"
-            )
-    return body
-
-
-def _rows(source: str, raw: bytes, delimiter: str) -> Iterator[Row]:
-    """The rows that are not empty."""
-    if delimiter != " " and b'"' in raw:  # csv allows spaces before a quoted cell, but not after
-        raw = re.sub(f'" ++(?=[{delimiter}\r\n]|$)'.encode(), b'"', raw)
-    lines = io.TextIOWrapper(io.BytesIO(raw), "utf-8", errors="replace", newline="")
-    reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True), 1
-    try:
-        for cells in reader:
-            if "".join(cells).strip():
-                yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        cause = f'cannot be read ({error}): is a quote (") unclosed or misplaced?'
-        if "field limit" in str(error):
-            cause = f"has a cell over the limit of {csv.field_size_limit():,} characters: "
-            cause += "shorten it" if reader.line_num == line else "shorten it, or close its quote"
-        raise FedliteError(f"{source}: row {line} {cause}") from error
-
-
-def _delimiter(raw: bytes, choices: str) -> str:
-    """The one that cuts most rows into the same number of cells. The first wins ties: 1,5;2,5."""
-    agreeing = {}
-    for delimiter in choices.strip(" "):
-        widths: Counter[int] = Counter()
-        with suppress(FedliteError):
-            for _, cells in islice(_rows("", raw, delimiter), SAMPLE):
-                widths[len(cells)] += len(cells) > 1
-        agreeing[delimiter] = max(widths.values(), default=0)
-    best = max(agreeing, key=agreeing.__getitem__)
-    if " " in choices and agreeing[best] < 2:
-        return " "
-    return best if agreeing[best] else ","
-
-
-def _header_position(rows: list[list[str]], usual: int) -> int:
-    """The first row that is not a title. A title is a comment, or shorter than the rows below."""
-    for i, (cells, below) in enumerate(zip(rows, rows[1:])):
-        filled, above_data = _filled(cells), any(map(like_a_number, below))
-        if not cells[0] and filled == usual - 1 and above_data:
-            return i  # only the index has no name
-        comment = cells[0].startswith("#") and filled != usual and not above_data
-        above_header = filled < min(usual, _filled(below)) and not above_data
-        if not (comment or above_header or 2 * filled <= usual):
-            return i
-    return len(rows) - 1
-
-
-def _is_note(cells: list[str], width: int, usual: int) -> bool:
-    """Words in a short row, or alone in a row that a spreadsheet has padded."""
-    words = not like_a_number("".join(cells))
-    short = len(cells) < width and (2 * len(cells) <= width or cells[0].startswith("#"))
-    return words and (short or _filled(cells) == 1 and usual > 2)
-
-
-def _filled(cells: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
+    top = max(filled)
+    for i, below in pairwise(filled):
+        lesser = filled[i] < filled[below] or head[i][0].startswith("#")
+        if 2 * filled[i] > usual and not (lesser and numeric and below not in numeric):
+            top = i
+            break
+        notes.append(f"title left out: {' '.join(head[i]).strip()!r:.60}")
+    if options.header is False:
+        return list(map(str, range(len(head[top])))), top, notes
+    names = "\0".join(head[top]).rstrip("\0 ").split("\0")  # without the blanks at the end
+    # R writes no name above the rows' own names, which are all different and are no decimals.
+    row_names = {row[0] for row in head[top:] if len(row) == len(head[top]) + 1 and row[-1]}
+    if 2 * len(row_names) >= len(filled) and not proven_marks(row_names):
+        names.insert(0, "")
+    return names, top + 1, notes

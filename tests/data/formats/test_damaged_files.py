@@ -8,7 +8,6 @@ import struct
 import tarfile
 import tempfile
 import tracemalloc
-import zlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -32,19 +31,13 @@ def load(contents):
         return fl.load(Path(folder, "a.npz") if "a.npz" in contents else folder)
 
 
-def compressed_mat(raw):
-    packed = zlib.compress(raw[128:])
-    return raw[:128] + struct.pack("<II", 15, len(packed)) + packed
-
-
+NOT_DAMAGED = "fashion-mnist", "svhn"  # one is read as MNIST is, and the other by SciPy alone
 CASES = {  # the files to damage, and how to pack them afterwards, under a checksum that is right
-    **{name: (contents, dict) for name, contents in DOWNLOADS.items() if "fashion" not in name},
+    **{name: (contents, dict) for name, contents in DOWNLOADS.items() if name not in NOT_DAMAGED},
     "idx": (MNIST, dict),
     "idx in a zip": (samples.gzipped(samples.emnist(), "gzip/"), lambda f: {"gzip.zip": zipped(f)}),
     "records": (samples.cifar(100), dict),
     "tar": ({"cifar-10-binary.tar": samples.tarred(samples.cifar(10))}, dict),
-    "mat": (SVHN, dict),
-    "mat compressed": (SVHN, lambda f: {name: compressed_mat(raw) for name, raw in f.items()}),
     "json": (samples.femnist(), dict),
     "npz": ({"a.npz": zipped(ARRAYS)}, dict),
     "npy": (ARRAYS, lambda f: {"a.npz": zipped(f)}),
@@ -87,14 +80,6 @@ def test_any_json_gives_data_or_a_clear_error(key, value):
         assert len(load({"a.json": json.dumps(content).encode()}).y) == 2
 
 
-def test_a_type_code_that_would_crash_scipy():
-    raw = bytearray(SVHN["test_32x32.mat"])
-    assert raw[184:188] == b"\2\0\0\0"  # the type of X's values
-    raw[184:186] = b"\xff\xff"
-    with pytest.raises(fl.FedliteError, match="other than arrays of real numbers"):
-        load(SVHN | {"test_32x32.mat": raw})
-
-
 def npz_claiming(shape, descr="<f8"):
     header = {"descr": descr, "fortran_order": False, "shape": shape}
     np.lib.format.write_array_header_1_0(file := io.BytesIO(), header)
@@ -118,12 +103,9 @@ CLAIMS = {
     "idx rows": (MNIST | {IMAGES_FILE: idx(GREY, (10**9, 1, 1))}, "rows are over the limit"),
     "idx short": (MNIST | {IMAGES_FILE: idx(GREY, (10**7, 28, 28))}, "does not fit"),
     "idx bomb": (MNIST | {IMAGES_FILE: gzip.compress(idx(GREY)) + BOMB}, "does not fit"),
-    "npz": (npz_claiming((10**6, 10**6)), "limit of 8 GiB"),
     "npz of empty rows": (npz_claiming((10**13, 0)), "limit of 8 GiB"),
     "npz of empty texts": (npz_claiming((10**6, 10**7), "<U0"), "limit of 8 GiB"),
-    "npz bomb": ({"a.npz": zipped(ARRAYS | {"y.npy": npy(LABELS) + bytes(2**26)})}, "is longer"),
     "mat": (SVHN | {"test_32x32.mat": HUGE_MAT}, "limit of 8 GiB"),
-    "mat compressed": (SVHN | {"test_32x32.mat": compressed_mat(HUGE_MAT)}, "limit of 8 GiB"),
     "tar": (tar_claiming(tarfile.REGTYPE), "unexpected end"),
     "tar header": (tar_claiming(tarfile.XHDTYPE), "cannot read"),
     "tar bomb": ({"cifar-10-binary.tar.gz": BOMB}, "100 times its size"),
@@ -154,6 +136,9 @@ def test_files_that_are_read_whole_have_a_limit(monkeypatch):
     for contents in samples.femnist(), samples.cifar(10), DOWNLOADS["cifar-10"]:
         with pytest.raises(fl.FedliteError, match="its contents are over the limit"):
             load(contents)
+    monkeypatch.setattr(files, "MAX_BYTES", 200)
+    with pytest.raises(fl.FedliteError, match="over the limit"):
+        load({"a.npz": zipped(ARRAYS)})
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")

@@ -89,13 +89,13 @@ FAULTS = {
     "test_32x32.mat: No such file": without(SVHN, "test_32x32.mat"),
     "from 1 to 10": SVHN | {"test_32x32.mat": mat(X=X_MAT, y=[0, 1])},
     "X of shape": SVHN | {"test_32x32.mat": mat(X=X_MAT.T, y=[1, 2])},
-    "other than arrays of real": SVHN | {"test_32x32.mat": mat(X={"a": 1}, y=[1, 2])},
-    "version 5 to 7": SVHN | {"test_32x32.mat": b"<html>" * 99},
+    "must hold X": SVHN | {"test_32x32.mat": mat(X={"a": 1}, y=[1, 2])},
+    "Unknown mat file type": SVHN | {"test_32x32.mat": b"<html>" * 99},
     "has the keys users": {"a.json": b"[1, 2]"},
     "a.json: maximum recursion": {"a.json": b"[" * 10**6},
     "do not agree for the user 'f1'": leaf(y=[1]),
     "each x of the user 'f1'": leaf(x=["to be", "or not"]),
-    "each y of the writer 'f1'": leaf(y=[1, 1.5]),
+    "labels must be whole numbers": leaf(y=[1, 1.5]),
     "nor a folder for each class": {"a.png": image(RGB)},
     "notes has no image": IMAGES | {"notes/a.txt": b"hello"},
     "cat is empty": IMAGES | {"cat/.DS_Store": b""},
@@ -174,12 +174,12 @@ def test_npz(tmp_path):
     data = fl.load(path, label="kind", client_column="site")
     assert_array_equal(data.y_test, LABELS)
     assert_array_equal(data.groups["site"], LABELS % 2)
-    with pytest.raises(fl.FedliteError, match="named X and kind and ward, but it holds"):
+    with pytest.raises(fl.FedliteError, match="named ward, but it holds"):
         fl.load(path, label="kind", client_column="ward")
     for message, arrays in {
-        r"named X and y, but it holds \['data'\]": dict(data=GREY),
-        "objects would need unpickling": dict(X=GREY, y=LABELS.astype(object)),
-        "complex128": dict(X=GREY * 1j, y=LABELS),
+        r"named X, but it holds \['data'\]": dict(data=GREY),
+        "Object arrays cannot be loaded": dict(X=GREY, y=LABELS.astype(object)),
+        "write a finite number": dict(X=GREY * 1j, y=LABELS),
         "both X_test and y_test": dict(X=GREY, y=LABELS, X_test=GREY),
         "données.npz: X has nan at row 0": dict(X=GREY * np.nan, y=LABELS),
     }.items():
@@ -252,3 +252,28 @@ def test_an_npz_as_keras_saves_it(tmp_path):
     assert_array_equal(data.X, COLOUR, strict=True)
     assert_array_equal(data.y, LABELS)
     assert_array_equal(new_rows(path, (3, 32, 32), None), data.X_test)
+
+
+def test_class_folders_that_differ_in_case_are_one(tmp_path):
+    files = samples.images("train/") | {
+        "test/BUS/a.png": image(RGB),
+        "test/train/a.png": image(RGB),
+    }
+    data = fl.load(write(tmp_path, files))
+    assert data.class_names == ("bus", "train") and data.y_test.tolist() == ["bus", "train"]
+
+
+@pytest.mark.parametrize("channels", [slice(3), 0], ids=["colour", "grey"])
+def test_a_model_of_an_image_folder_predicts_image_files(channels, tmp_path):
+    def picture(shade, side=12, channels=channels):
+        return image(np.full((side, side, 3), shade, "u1")[..., channels])
+
+    shades = {"dark": range(20), "light": range(200, 220)}
+    write(tmp_path / "data", {f"{c}/{i}.png": picture(i) for c in shades for i in shades[c]})
+    federation = fl.partition(fl.load(tmp_path / "data", image_size=8), n_clients=2)
+    fl.run(fl.FedAvg(), fl.Linear(), federation, rounds=3, out=tmp_path / "run")
+    model = fl.open_run(tmp_path / "run").global_model()
+    new = write(tmp_path / "new", {"a.png": picture(210, 30, 0), "b.png": picture(9, 5, slice(3))})
+    assert model.predict(new).tolist() == ["light", "dark"]
+    assert model.predict([new / "b.png", str(new / "a.png")]).tolist() == ["dark", "light"]
+    assert model.predict(new / "b.png").tolist() == ["dark"]

@@ -48,7 +48,6 @@ FILES = {
     "a.data": CSV,
     "a.export": CSV,
     "a.xlsx": workbook(trial=FRAME),
-    "misnamed.csv": workbook(trial=FRAME),
     "a.parquet": FRAME.to_parquet(),
     "a.arff": ARFF.encode(),
 }
@@ -64,14 +63,47 @@ def test_every_format_gives_the_data_of_the_frame(name, tmp_path):
 
 def test_the_fullest_sheet_is_read_and_the_others_are_named(tmp_path):
     write(tmp_path, {"a.xlsx": workbook(about=pd.DataFrame({"A trial": []}), trial=FRAME)})
-    with pytest.warns(UserWarning, match="the sheet 'trial' is read, and not 'about'"):
-        assert len(fl.load(tmp_path / "a.xlsx").y) == 8
+    data = fl.load(tmp_path / "a.xlsx")
+    assert len(data.y) == 8 and "sheet read: 'trial', of 'about', 'trial'" in data.account
 
 
 def test_a_question_mark_in_arff_is_a_gap(tmp_path):
     write(tmp_path, {"a.arff": (ARFF + "?,?,007\n1,'Malmö',?\n").encode()})
-    with pytest.warns(UserWarning, match="no label|'dose' has 1, 'town' has 1"):
-        assert fl.load(tmp_path / "a.arff").X.shape == (9, 5)
+    assert fl.load(tmp_path / "a.arff").X.shape == (9, 5)
+
+
+@pytest.mark.parametrize(
+    "rows", ["1.5 ,'2024-01-31',x , walk\n0 ,?,y ,sit", "{0 1.5,2 x}\n{2 y,3 sit}"]
+)
+def test_arff_as_weka_reads_it(rows, tmp_path):
+    head = """@RELATION two moves
+        @ATTRIBUTE\t"X 0"\tINTEGER [0,9]
+        @attribute day date "yyyy-MM-dd"
+        @attribute note string
+        @attribute class{ "walk" , "sit" }
+        @data
+    """
+    data = fl.load(write(tmp_path, {"a.arff": (head + rows).encode()}) / "a.arff", drop="day")
+    assert (data.X.tolist(), data.y.tolist()) == ([[1.5, 1, 0], [0, 0, 1]], ["walk", "sit"])
+
+
+@pytest.mark.parametrize("quoting, sep", [(2, " "), (2, ","), (0, "\t")])
+def test_a_table_as_r_writes_it(quoting, sep, tmp_path):
+    FRAME.to_csv(tmp_path / "a.txt", sep=sep, index_label=False, quoting=quoting)
+    assert_array_equal(fl.load(tmp_path / "a.txt").X, fl.load(FRAME).X)
+
+
+def test_a_date_is_the_same_in_a_workbook_and_its_csv(tmp_path):
+    frame = FRAME.assign(day=pd.to_datetime(["2024-01-31", "2024-02-01"] * 4))
+    frame.to_excel(tmp_path / "a.xlsx", index=False)
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    frame.to_csv(tmp_path / "us.csv", index=False, date_format="%m/%d/%Y")
+    for source in frame, tmp_path / "a.xlsx", tmp_path / "a.csv":
+        categories = fl.load(source, categorical="day").encoding["columns"][-1]["categories"]
+        assert categories == ["2024-01-31", "2024-02-01"]
+    for source in tmp_path.iterdir():
+        data = fl.load(source)
+        assert data.X.shape == (8, 4) and "holds dates: 'day'" in data.account
 
 
 @pytest.mark.parametrize(
@@ -81,7 +113,8 @@ def test_a_question_mark_in_arff_is_a_gap(tmp_path):
         ("a.csv.gz", gzip.compress(CSV)[:-9], "cannot read"),
         ("a.parquet", FILES["a.parquet"][:-9], "cannot read"),
         ("a.xlsx", FILES["a.xlsx"][:-99], "cannot read"),
-        ("a.arff", b"@relation a\n@attribute b string\n@data\nc\n", "save it as CSV"),
+        ("a.arff", b"@relation a\n@attribute b real\n@data\nc\n", "at line 4"),
+        ("a.csv", FILES["a.xlsx"], "not text in UTF-8"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -115,5 +148,5 @@ def test_the_limit_counts_unpacked_bytes(name, tmp_path, monkeypatch):
 def test_libraries_are_imported_only_when_used():
     code = "import sys, fedlite; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
-    assert "fedlite.data.table.file" in loaded.split()
-    assert {"pandas", "pyarrow", "charset_normalizer", "scipy.io"}.isdisjoint(loaded.split())
+    assert "fedlite.data.table.folder" in loaded.split()
+    assert {"pandas", "pyarrow", "arff", "scipy.io"}.isdisjoint(loaded.split())

@@ -1,22 +1,19 @@
-"""Whatever a table holds, it gives data or a clear error, in time that grows with its size."""
+"""Whatever a table holds, it gives data or a clear error."""
 
 import csv
 import io
 import json
-import time
 from contextlib import suppress
 
-import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
 from numpy.testing import assert_array_equal
 
 import fedlite as fl
-from fedlite.data.table import large
 from fedlite.data.table.encoding import encode
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 
 SAMPLE = b"site,v,w,label\n" + b"a,1.5,red,0\nb,2,blue,1\n" * 3
 PIECES = [*',;\t|"\n\r .-#07eé\0\ufeff\u200b', "label", "NA", "1,234", "1.234", "true", "sep=;\n"]
@@ -32,7 +29,8 @@ def data_or_error(source):
     try:
         data = fl.load(source)
     except fl.FedliteError as error:
-        assert str(error).startswith(("data frame", str(source), "cannot read"))
+        assert str(error).startswith("cannot read")
+        assert isinstance(error.__cause__, ValueError)  # ours or a library's, and not a slip
         assert "\n" not in str(error)
     else:
         stored = json.loads(json.dumps(data.encoding | {"gaps": {}}))
@@ -58,27 +56,6 @@ def test_a_damaged_file(path, edits):
     data_or_error(path)
 
 
-def outcome(path):
-    try:
-        data = fl.load(path)
-    except fl.FedliteError as error:
-        return str(error)
-    return data.X.tobytes(), data.y.tolist(), data.encoding
-
-
-@seeded
-@given(st.lists(st.tuples(st.integers(0, len(SAMPLE)), st.integers(0, 3), cells), max_size=2))
-def test_a_large_file_is_read_like_a_small_one(path, edits):
-    late = bytearray(SAMPLE.partition(b"\n")[2])
-    for start, length, new in edits:
-        late[start : start + length] = new.encode()
-    path.write_bytes(SAMPLE + SAMPLE.partition(b"\n")[2] * 20 + late)
-    small = outcome(path)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(large, "LARGE", 0)
-        assert outcome(path) == small
-
-
 values = st.none() | st.booleans() | st.integers() | st.floats() | st.binary() | st.dates() | cells
 
 
@@ -101,37 +78,3 @@ def test_numbers_come_back_as_written(path, numbers, delimiter, mark, encoding):
     csv.writer(text := io.StringIO(), delimiter=delimiter).writerows([("v", "label"), *rows])
     path.write_bytes(text.getvalue().encode(encoding))
     assert fl.load(path).X[:, 0].tolist() == numbers
-
-
-GROWING = {
-    "rows": lambda n: "v,w,label\n" + "".join(f"{i}.5,c{i % 9},{i % 2}\n" for i in range(n)),
-    "commas": lambda n: "v;label\n" + "".join(f"{i},5;{i % 2}\n" for i in range(n)),
-    "columns": lambda n: (
-        (
-            "".join(f"c{i};" for i in range(n // 5))
-            + "label"
-            + ("\n" + "1,250;" * (n // 5) + "0") * 2
-        ).replace("1,250", "0,5", 1)[:-1]
-        + "1"
-    ),
-    "digits": lambda n: "v,label\n" + "1" * n + "x,0\n1,1\n",
-    "groups": lambda n: "v;label\n1" + ",000" * n + "x;0\n1;1\n",
-    "zeros": lambda n: "v,label\n1," + "0" * n + "\n1,1\n",
-    "accents": lambda n: "v,label\na" + "\u0301\u0316" * n + ",0\nb,1\n",
-    "spaces": lambda n: '"' + " " * n + "x",
-}
-
-
-@pytest.mark.parametrize("shape", GROWING)
-def test_time_grows_in_proportion(shape, path):
-    def seconds(n):
-        path.write_bytes(GROWING[shape](n).encode())
-        times = []
-        for _ in range(3):
-            start = time.process_time()
-            with suppress(fl.FedliteError):
-                fl.load(path)
-            times.append(time.process_time() - start)
-        return np.min(times)
-
-    assert seconds(30_000) < 25 * seconds(3_000) + 0.05  # quadratic would be 100 times

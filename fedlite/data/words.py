@@ -1,0 +1,62 @@
+"""How people write names: the words for the test set, and one name in several spellings."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+from fedlite.backend import Array
+
+PART = (
+    "(?P<train>train(ing)?)|(?P<validation>val(id(ation|ate)?)?|dev)|(?P<test>test(ing)?|holdout)"
+)
+# A word ends at anything that is no letter, and where a capital starts the next: KDD|Test|+
+EDGE = r"(?:(?<![^\W\d_])|(?![^\W\d_])|(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z]))"
+PART_IN_NAME = re.compile(rf"[-_. ]*{EDGE}(?i:(?:{PART})(?:[-_ ]?(?:set|data))?){EDGE}")
+
+
+def split_name(name: str) -> tuple[str, str]:
+    """A name without the word for its part, and that part, which is "" if it has none.
+
+    >>> split_name("North_Testing"), split_name("KDDTest+"), split_name("Protest")
+    (('North', 'test'), ('KDD', 'test'), ('Protest', ''))
+    """
+    if found := PART_IN_NAME.search(name):
+        return PART_IN_NAME.sub("", name, count=1).strip("-_.+ "), str(found.lastgroup)
+    return name, ""
+
+
+def part_marked(mark: str, column: str = "") -> str:
+    """What a cell says, or "". True means a test row, unless the column is called is_train."""
+    if found := re.fullmatch(r"(?i)(1|1\.0|true|t|yes|y)|0|0\.0|false|f|no|n", mark):
+        true_trains = "train" in column.lower() and "test" not in column.lower()
+        return "train" if bool(found[1]) == true_trains else "test"
+    rest, part = split_name(mark)
+    return "" if rest else part
+
+
+def marked_for_testing(marks: Array, column: str) -> Array:
+    """The test rows, by a column of text. Rows marked for validation join the training rows."""
+    parts = {mark: part_marked(mark, column) for mark in dict.fromkeys(marks.tolist())}
+    if not all(parts.values()) or len(set(parts.values())) < 2:
+        raise ValueError(
+            f"{column!r} has {list(parts)[:8]}. Mark every row as train or test, or as true for a "
+            'test row, and have both kinds; or pass test_column=False (--test-column "")'
+        )
+    return np.isin(marks, [mark for mark in parts if parts[mark] == "test"])
+
+
+def first_spellings(names: Iterable[str]) -> dict[str, str]:
+    """For each name, the first that differs from it only in letter case or a closing full stop.
+
+    Single letters stay apart: a and A are two classes of handwriting.
+
+    >>> list(first_spellings(["Bonn", "BONN", "Bonn.", "a", "A"]).values())
+    ['Bonn', 'Bonn', 'Bonn', 'a', 'A']
+    """
+    first: dict[str, str] = {}
+    spellings = {}
+    for name in names:
+        stem = name.removesuffix(".") or name
+        spellings[name] = first.setdefault(stem.casefold() if len(stem) > 1 else stem, name)
+    return spellings
