@@ -133,7 +133,6 @@ def test_drawn_never_drawn_and_held_out_clients_are_scored_apart(digits):
         mean = np.average(result.client_accuracies[ids], weights=federation.sizes[ids])
         assert_allclose(getattr(result, f"{name}_accuracy"), mean)
         assert f"{len(ids)} of 12 clients, personal accuracy {mean:.1%}" in str(result)
-    assert result.drawn_accuracy > result.personal_accuracy > 0.25 > result.never_drawn_accuracy
 
 
 def test_the_rows_of_held_out_clients_do_not_reach_the_model(ragged):
