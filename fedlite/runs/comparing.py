@@ -165,12 +165,10 @@ def _training_alone(job: Job) -> tuple[Any, ...] | None:
     if not needs_contributions(job.algorithm, job.options) or job.options.contributions is not None:
         return None
     training = [getattr(job.algorithm, field.name) for field in fields(Training)]
-    poisons = [
-        (type(part), repr(part), job.options.held_out)
-        for part in job.options.parts
-        if part.has("labels")
-    ]
-    return *_dealing(job), id(job.model), job.rounds, *training, *poisons
+    # These parts change the labels or the scaling that clients train with.
+    parts = [part for part in job.options.parts if part.has("labels") or part.is_private]
+    data = job.options.held_out, *((type(p), repr(p), job.options.participation) for p in parts)
+    return *_dealing(job), id(job.model), job.rounds, *training, *data
 
 
 def _measure(federation: Federation, job: Job) -> Contributions | None:

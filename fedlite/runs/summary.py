@@ -26,7 +26,7 @@ UNMEASURED: dict[str, Any] = dict.fromkeys(  # what a summary holds where it has
     + "personal_accuracy_unweighted client_accuracies client_rmse".split()
     + "balanced_accuracy auc majority_share held_out epsilon delta seconds".split()
     + "drawn_accuracy never_drawn_accuracy held_out_accuracy".split()
-    + "drawn_rmse never_drawn_rmse held_out_rmse".split()
+    + "drawn_rmse never_drawn_rmse held_out_rmse preprocessing_rounds".split()
     + "contributions rewards best_held fairness rate max_accuracy worse_off reward_spread".split()
     + "fairness_is_noise best_round ruined personal_baseline client_baselines".split()
 )

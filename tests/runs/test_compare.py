@@ -58,6 +58,15 @@ def test_contributions_are_measured_once_for_each_way_of_training(ragged, monkey
     assert len(calls) == 2 * 2
 
 
+def test_contributions_are_not_shared_between_runs_that_scale_differently(ragged):
+    methods = {"plain": fl.FedAvg(), "private": (fl.FedAvg(), fl.parts.DP(noise=0.01))}
+    study = fl.compare(methods, MODEL, ragged, seeds=1, fairness=True, **OPTIONS)
+    alone = fl.run(
+        fl.FedAvg(), MODEL, ragged, parts=methods["private"][1:], fairness=True, **OPTIONS
+    )
+    assert study.results("private")[0].summary() == alone.summary()
+
+
 def test_a_resumed_comparison_reads_contributions_from_finished_runs(ragged, tmp_path, monkeypatch):
     expected = fl.run(fl.FedRAC(), MODEL, ragged, **OPTIONS).summary()
     fl.compare(METHODS[:1], MODEL, ragged, seeds=1, fairness=True, out=tmp_path, **OPTIONS)
@@ -73,6 +82,8 @@ def test_settings_are_chosen_on_validation_rows(ragged):
         study.summary()["runs"][k]["summary"]["personal_accuracy"] for k in (0, 3)
     )
     assert study.chosen == {"FedAvg": {"lr": 0.1}} and untrained > trained
+    on_v = [result.validation["personal_accuracy"] for result in study.results("FedAvg")]
+    assert study.summary()["tried"][1]["validation"]["mean"] == pytest.approx(np.mean(on_v))
 
 
 def test_a_failed_run_is_reported_and_finished_ones_are_kept(ragged, tmp_path, monkeypatch):

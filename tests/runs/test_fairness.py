@@ -97,3 +97,18 @@ def test_a_method_that_pays_is_tuned_by_merit_on_validation_rows(ragged, tmp_pat
     assert not asked.chosen["Paying"]["fair"]
     with pytest.raises(fl.FedliteError, match="FedAvg has no rewards, and so no merit"):
         fl.compare(methods, MODEL, ragged, choose_by="merit", sweep=sweep)
+
+
+def test_no_gain_is_not_worse_off(ragged):
+    result = fl.run(fl.Local(), fl.Linear(), ragged, rounds=3, fairness=True)
+    assert result.rewards.tolist() == result.contributions.tolist()
+    assert result.worse_off == [] and str(result).count("no gain") == 5
+
+
+@pytest.mark.parametrize("alpha, rate", [(0, 0.2), (1, 1)])
+def test_the_rate_is_that_of_the_methods_own_band(ragged, alpha, rate):
+    class Banded(fl.Algorithm):
+        band_alpha = alpha
+
+    result = fl.run(Banded(), fl.Linear(), ragged, rounds=5, contributions=np.array(C) / 10)
+    assert result.rate == result.validation["rate"] == rate

@@ -163,7 +163,7 @@ def _privacy(s: Summary) -> str:
         "against someone who gets only the global model with its scaling. It does not hold against "
         "the server, or anyone with the seed, these scores, a personal model or the run's folder"
     )
-    if rounds := s.get("preprocessing_rounds"):
+    if rounds := s["preprocessing_rounds"]:
         text += f". It includes {rounds} rounds that fitted the scaling"
     return text
 
