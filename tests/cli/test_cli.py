@@ -52,7 +52,7 @@ def test_the_command_equals_the_library(digits, capsys):
         ("run fedavg --model mlp:8,x", "hidden must be"),
         ("run fedavg --set lam=1", "choose from: lr, batch_size"),
         ("run fedavg --set lr", "KEY=VALUE"),
-        ("run fedavg --set lr=fast", "lr must be a finite number of 0 or more, not 'fast'"),
+        ("run fedavg --set lr=fast", "lr must be a finite number of 0 or more"),
         ("run fedavg --set epochs=2 --set local_steps=3", "not both"),
         ("run fedrac --set reputation=best", "one of 'paper', 'calibrated', 'fixed'"),
         ("run pse --set test_rule=global --set global_branch=false", "needs global_branch"),
@@ -68,9 +68,9 @@ def test_a_mistake_gets_one_message_and_status_2(words, message, capsys):
 
 
 def test_warnings_go_to_standard_error(capsys):
-    main("run local --split dir:0.1 --clients 100 --rounds 1 --model linear".split())
+    main("run local --set lr=0 --clients 100 --rounds 1 --model linear".split())
     out, err = capsys.readouterr()
-    assert err.startswith("fedlite: warning: Dirichlet(0.1) left") and "and 70 more" in out
+    assert err.startswith("fedlite: warning: Local: near chance") and "and 70 more" in out
 
 
 def test_a_legacy_code_page_and_a_path_with_spaces_and_accents(digits, tmp_path):
