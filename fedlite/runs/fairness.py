@@ -54,6 +54,8 @@ def is_noise(spread: float, n_rows: float = math.inf) -> bool:
 def rests_on_noise(scores: Scores) -> bool:
     """Whether a run's fairness rests on noise. Scores from an earlier release may lack the flag."""
     spread = scores.get("reward_spread")
+    if spread is None and scores.get("rate") is not None:
+        spread = np.ptp(scores["rewards"])
     return bool(scores.get("fairness_is_noise")) or (spread is not None and is_noise(spread))
 
 

@@ -67,6 +67,7 @@ def test_a_mistake_gets_one_message_and_status_2(words, message, capsys):
     assert not out and message in err and err.count("\n") == 1
 
 
+@pytest.mark.filterwarnings("default::UserWarning")
 def test_warnings_go_to_standard_error(capsys):
     main("run local --set lr=0 --clients 100 --rounds 1 --model linear".split())
     out, err = capsys.readouterr()

@@ -60,6 +60,7 @@ def test_a_saved_fairness_that_is_noise_is_not_printed(ragged):
     summary = fl.run(METHOD, MODEL, ragged, rounds=2, contributions=C).summary()
     noise = {"fairness": 12.345, "reward_spread": 0.004}
     summary |= noise | {"rewards": [0.5, 0.5, 0.5, 0.5, 0.504], "fairness_is_noise": None}
+    summary["reward_spread"] = None  # format 1 had none
     summary["best_round"] |= noise
     assert "fairness           undefined: the rewards or" in report(summary)
     assert "fairness noise, rate" in report(summary)

@@ -52,6 +52,7 @@ def _draw_clients(ax: Any, s: dict[str, Any]) -> None:
     if s["task"] == "classification":
         own, factor = s["client_accuracies"], 100
         name, guess = "personal accuracy (%)", "own majority class"
+        ax.set_ylim(0, 102)
     else:
         own, factor = s["client_rmse"], 1
         name, guess = "personal RMSE", "own mean"
@@ -61,7 +62,7 @@ def _draw_clients(ax: Any, s: dict[str, Any]) -> None:
         baselines = factor * np.array(s["client_baselines"], float)
         ax.hlines(baselines, x - 0.4, x + 0.4, color=ORANGE, label=f"always its {guess}")
         ax.figure.legend(*ax.get_legend_handles_labels(), loc="outside lower right", frameon=False)
-    ax.set(title="After the last round", xlabel="client", ylabel=name, ylim=(0, None))
+    ax.set(title="After the last round", xlabel="client", ylabel=name)
     name_clients(ax, client_labels(s["client_names"], len(own)))
 
 
@@ -114,5 +115,4 @@ def draw_rewards(ax: Any, s: dict[str, Any]) -> None:
     ax.scatter(100 * c[inside], 100 * a[inside], color=BLUE, label="inside")
     ax.scatter(100 * c[~inside], 100 * a[~inside], color=RED, marker="x", label="outside")
     ax.set(xlabel="contribution (%)", ylabel="reward (%)")
-    fairness = fairness_text(s | {"reward_spread": np.ptp(a)})
-    ax.set_title(f"{literal(s['method'])}\nfairness {fairness}, rate {s['rate']:.2f}")
+    ax.set_title(f"{literal(s['method'])}\nfairness {fairness_text(s)}, rate {s['rate']:.2f}")

@@ -173,7 +173,7 @@ def _fairness(s: Summary) -> dict[str, str]:
     fairness = fairness_text(s)
     if len(s["rewards"]) < 3:
         fairness = "undefined for under three clients"
-    elif s["fairness"] is None or rests_on_noise(s | {"reward_spread": spread}):
+    elif s["fairness"] is None or rests_on_noise(s):
         fairness = "undefined: the rewards or the contributions differ by noise alone"
     totals = {
         "fairness": fairness,
