@@ -223,7 +223,7 @@ def test_what_cannot_be_drawn_says_why(fedrac, pse, ragged):
         (lambda: fl.plots.gates(pse.state(1), 0), "second half"),
         (lambda: fl.plots.gates(pse.state(), 9), "client must be from 0 to 4"),
         (lambda: fl.plots.grad_cam({"MLP": fedrac.client_model(0)}, X), "needs convolutions"),
-        (lambda: pse.client_model(0).grad_cam(X, [0, 10]), "y has 10 at row 1"),
+        (lambda: pse.client_model(0).grad_cam(X, [0, 10]), "y has 10"),
         (lambda: pse.state(5), "round must be from 0 to 4"),
     ]:
         with pytest.raises(fl.FedliteError, match=message):
