@@ -58,7 +58,7 @@ class FedAdam(ServerOptimizer):
     True
     """
 
-    lr: NonNegative = 0.01
+    lr: NonNegative = 0.003
     beta1: BelowOne = 0.9
     beta2: BelowOne = 0.99
     tau: Positive = 1e-3

@@ -9,6 +9,7 @@ from scipy.stats import trim_mean
 import fedlite as fl
 from fedlite import parts
 from fedlite.algorithms.gossip import mixing_matrix
+from fedlite.theory.part_claims import Lose
 
 MODEL = fl.MLP((8,))
 pytestmark = pytest.mark.filterwarnings("ignore:.*commonest class")
@@ -94,6 +95,12 @@ def test_attacks(ten):
     result = fl.run(fl.Local(), MODEL, ten, rounds=30, parts=[parts.LabelFlip(0.3)])
     X, y, _ = ten.client(result.state().trace.attackers[-1]).train
     assert (result.client_model(np.flatnonzero(bad)[-1]).predict(X) == 9 - y).mean() > 0.9
+
+
+def test_the_same_share_of_those_who_train_attacks_in_every_round(ten):
+    states = play(fl.FedAvg(), MODEL, ten, rounds=3, held_out=6, parts=[parts.SignFlip(0.5)])
+    (attackers,) = {tuple(state.trace.attackers) for state in states}
+    assert len(attackers) == 2 and set(attackers) < set(states[0].drawn)
 
 
 def test_a_ruined_mean_gives_its_curve_and_defences_keep_their_accuracy(digits):
@@ -237,6 +244,12 @@ def test_with_too_few_survivors_the_round_is_void(ten):
     assert_array_equal(result.state().w, result.state(0).w)
 
 
+@pytest.mark.parametrize("n_lost, void", [(5, False), (6, True)])
+def test_just_enough_survivors_are_enough(ten, n_lost, void):
+    state = first_round(ten, Lose(tuple(range(n_lost))), parts.SecureSum(threshold=0.5))[0]
+    assert state.trace.void == void
+
+
 def test_scaffolds_control_stays_the_mean_when_replies_are_lost(ten):
     state = play(fl.SCAFFOLD(), MODEL, ten, rounds=4, parts=[parts.Dropout(0.4)])
     mean = np.mean([state[2].client_state(i).c for i in range(10)], axis=0)
@@ -254,7 +267,7 @@ def test_server_optimisers_worked_by_hand(ten, part):
         else:
             m, is_yogi = 0.9 * m + 0.1 * delta, isinstance(part, parts.FedYogi)
             v = v - 0.01 * (delta**2 * np.sign(v - delta**2) if is_yogi else v - delta**2)
-            w = w + 0.01 * m / (1 - 0.9**t) / (np.sqrt(v / (1 - 0.99**t)) + 1e-3)
+            w = w + 0.003 * m / (1 - 0.9**t) / (np.sqrt(v / (1 - 0.99**t)) + 1e-3)
         assert_allclose(state.w, w, atol=1e-12)
 
 
@@ -281,6 +294,17 @@ def test_a_buffer_weighs_stale_updates_down(ten):
         w = w + np.average(stale, axis=0, weights=ten.sizes[ids])
         assert_allclose(state.w, w, atol=1e-13)
     assert max(max(state.trace.staleness.values()) for state in states) > 1
+
+
+def test_the_clock_waits_for_the_last_reply_that_counts(ten):
+    def run(clock):
+        return fl.run(fl.FedAvg(), fl.Linear(), ten, rounds=1, parts=[clock])
+
+    waiting = run(parts.Deadline())
+    durations = sorted(waiting.state().trace.durations.values())
+    assert waiting.seconds == durations[-1]
+    assert run(parts.Deadline(durations[6])).seconds == durations[6]
+    assert run(parts.Buffer(3)).seconds == durations[2]
 
 
 def test_a_buffer_is_sooner_than_waiting(twenty):

@@ -89,6 +89,14 @@ def test_even_without_much_noise_one_clients_category_is_left_out():
     assert columns[-1]["categories"] == ["blue", "red"]
 
 
+def test_noise_alone_lets_no_category_through():
+    table = sites(n=8)
+    table.loc[table.site == 0, "colour"] = [f"secret {k % 10}" for k in range(30)]
+    federation = federate(table)
+    for seed in range(5):
+        assert "secret" not in str(seen(federation, parts=[DP()], seed=seed, rounds=4).encoding)
+
+
 def test_epsilon_counts_every_round_of_the_survey(monkeypatch):
     asked = []
 
@@ -119,9 +127,10 @@ def test_images_by_writer_are_scaled_privately_and_train(digits):
     assert result.global_accuracy > 0.8 and result.preprocessing_rounds == 5
 
 
-def test_held_out_clients_change_nothing_in_the_model():
+@pytest.mark.parametrize("parts", [[], [DP(1, noise=0.01)]], ids=repr)
+def test_held_out_clients_change_nothing_in_the_model(parts):
     def run(table):
-        return fl.run(fl.FedAvg(), fl.Linear(), federate(table), rounds=2, held_out=3)
+        return fl.run(fl.FedAvg(), fl.Linear(), federate(table), rounds=9, held_out=3, parts=parts)
 
     table = sites(n=6)
     first = run(table)
