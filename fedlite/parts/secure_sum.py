@@ -18,7 +18,8 @@ class SecureSum(Part):
 
         y_i = x_i + Σ_{j after i} m_ij − Σ_{j before i} m_ji   mod 2³²,      so Σ y_i = Σ x_i
 
-    The drawn clients stand in a ring, and each shares a seed for the mask m with `neighbours`
+    Entries are first clipped to ±127, so that their mean fits into the 32 bits.
+    The sampled clients stand in a ring, and each shares a seed for the mask m with `neighbours`
     others on either side. Survivors let the server remove a lost client's masks; if fewer than
     the share `threshold` survive, the round is void. Under `DP` none is, since one client could
     then decide whether the whole sum counts, and the noise hides even a lone survivor. No key is
@@ -62,7 +63,7 @@ class SecureSum(Part):
 
     def combine(self, updates: Updates, server: Server) -> Array:
         weights = np.asarray(updates.weights, float)
-        bounded = np.nan_to_num(get(updates.values)).clip(-127, 127)  # so the mean cannot wrap
+        bounded = np.nan_to_num(get(updates.values)).clip(-127, 127)
         x = np.rint(weights[:, None] / weights.sum() * bounded / UNIT).astype(np.int32)
         server.trace.masked, total = self.masked_sum(x, updates.ids, server.state.ring, server.rng)
         found = (weights.sum() * UNIT * total).astype(updates.values.dtype)
