@@ -76,8 +76,9 @@ class Ledger:
 
 def matching(lines: list[Line], key: Line) -> Iterator[Line]:
     """The lines of the runs that have these settings."""
+    groups = [name for name in ("method", "scene", "training") if name in key]
     for line in lines:
-        if line.get("seed") == key["seed"] and not changes({k: line[k] for k in key}, key):
+        if line["seed"] == key["seed"] and not any(changes(line[x], key[x]) for x in groups):
             yield line
 
 

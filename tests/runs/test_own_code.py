@@ -14,6 +14,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import fedlite as fl
+from fedlite.testing import stand_in
 
 pytestmark = pytest.mark.filterwarnings("error:.*played again")
 SOURCE = '''
@@ -150,6 +151,17 @@ def test_a_script_with_workers_and_a_notebook_share_their_runs(tmp_path):
     assert contents(tmp_path) == before
     with pytest.raises(fl.FedliteError, match="code of Bent.forward has changed"):
         notebook(source.replace("0.94", "0.5"))["compare"](tmp_path / "out")
+
+
+def test_a_model_with_an_own_layer_moves_from_a_gpu_to_the_host(tmp_path):
+    scope = notebook()
+    federation = scope["federation"]
+    with stand_in.installed():
+        result = fl.run(
+            fl.FedAvg(), scope["model"], federation, rounds=1, device="gpu", out=tmp_path
+        )
+        expected = result.global_model().predict(federation.test.X)
+    assert_array_equal(fl.open_run(tmp_path).global_model().predict(federation.test.X), expected)
 
 
 def test_a_model_with_an_edited_layer_does_not_predict(saved):

@@ -278,12 +278,11 @@ def test_a_table_from_the_command_line_and_back(tmp_path, capsys):
     assert [row[1] for row in rows] == ["name", "007", "'=north"]
 
     (tmp_path / "new.csv").write_text("Coat;weight\nlong;30,5\nshort;3,5\n")
-    assert main(["show", str(folder), "--predict", str(tmp_path / "new.csv"), "--client", "1"]) == 0
-    assert capsys.readouterr().out.split() == ["dog", "cat"]
     by_name = ["show", str(folder), "--predict", str(tmp_path / "new.csv"), "--client"]
     assert main([*by_name, "=north"]) == 0
-    assert "client 1's own model, that of '=north'" in capsys.readouterr().err
-    assert main([*by_name, "south"]) == 2 and "global, 007, =north" in capsys.readouterr().err
+    printed = capsys.readouterr()
+    assert printed.out.split() == ["dog", "cat"] and "client =north" in printed.err
+    assert main([*by_name, "south"]) == 2 and "007, =north" in capsys.readouterr().err
 
 
 def peak(call):

@@ -24,7 +24,8 @@ def differences(saved: Identity, wanted: Identity, shared_only: bool = False) ->
         saved = format2.with_warm_start(saved, wanted)
     apart = {name: x for name, x in wanted.items() if name in APART}
     found = changes(saved | apart, wanted, shared_only)
-    if _differs("data", saved, wanted) and saved["data"] != wanted.get("former data"):
+    is_former = is_old and saved.get("data") == wanted.get("former data")
+    if _differs("data", saved, wanted) and not is_former:
         misread = " (or 0.1.0 read the table wrongly: see docs/changelog.md)" if is_old else ""
         return [*found, f"the data, or its split among the clients, has changed{misread}"]
     renamed = [name for name in NAMES if _differs(name, saved, wanted)]

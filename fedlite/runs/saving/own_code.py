@@ -11,7 +11,7 @@ import pickle
 import sys
 import sysconfig
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import is_dataclass
 from functools import cached_property
@@ -122,7 +122,7 @@ class OwnCode:
         return [*map(self._stand_in, cls.__bases__), *names]
 
     def _read_function(self, name: str, function: FunctionType) -> list[Any]:
-        """Its instructions. What they name is read too, and so is `f` in `own_module.f`."""
+        """Its instructions. Its defaults, and the variables that it names, are added on the way."""
         body = list(_instructions(function.__code__))
         words = dict.fromkeys(x for _, x in body if isinstance(x, str))
         used = {x: function.__globals__.get(x) for op, x in body if op in LOOK_UPS}
@@ -135,7 +135,12 @@ class OwnCode:
                     used[module] = import_module(module)
         defaults = function.__defaults__, function.__kwdefaults__, vars(function)
         self._add_value(f"a default of {name}", defaults)
-        left = list(used.items())
+        self._add_variables(used, words)
+        return body
+
+    def _add_variables(self, variables: dict[str, Any], words: Collection[str]) -> None:
+        """Of a module of the user's among them, the attributes that are in `words` count too."""
+        left = list(variables.items())
         modules = set()
         while left:
             variable, x = left.pop()
@@ -143,7 +148,6 @@ class OwnCode:
             if isinstance(x, ModuleType) and x not in modules and self._is_own(x):
                 modules.add(x)
                 left += [(word, vars(x)[word]) for word in words if word in vars(x)]
-        return body
 
     def _is_own(self, x: Any) -> bool:
         package = _package(x)
