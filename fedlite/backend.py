@@ -3,6 +3,7 @@
 NumPy forwards `np.exp(x)` and its kin to CuPy arrays, so all other code is plain NumPy.
 """
 
+import atexit
 import ctypes
 import os
 import platform
@@ -54,6 +55,7 @@ def fused(formula: Callable[..., Any]) -> Callable[..., Any]:
     The formula may use operators only: CuPy cannot see into NumPy's functions here.
     """
     compiled = cache(lambda fuse: fuse(formula))
+    atexit.register(compiled.cache_clear)  # kernels must be freed while the driver is still there
 
     @wraps(formula)
     def run(x: Array, *others: Array) -> Any:

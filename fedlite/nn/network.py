@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fedlite.backend import Array, get, working_size
+from fedlite.backend import Array, get, on_cpu, working_size
 from fedlite.nn.layers import Dense, Layer, Params
 from fedlite.nn.layout import Layout
 from fedlite.nn.losses import Batch, Loss
@@ -146,7 +146,8 @@ class Network(Layout):
 
     def chunks(self, n: int, like: Array, clients: int = 1) -> list[slice]:
         """Cut n rows a client into as many at a time as suit the device that holds `like`."""
-        step = 16 * max(1, working_size(like) // (4 * clients * self.row_size))
+        room = working_size(like) * (4 if on_cpu(like) else 2)  # a GPU also copies all patches
+        step = 16 * max(1, room // (16 * clients * self.row_size))
         return [slice(start, start + step) for start in range(0, n, step)]
 
     def outputs(self, w: Array, X: Array) -> Array:
