@@ -125,7 +125,9 @@ class Answers:
                 if was_right:
                     self.steps.problems.append(f"{name} counts, though a cell changed {changed}")
                     return None
-        if not callable(self.now.get(name, _skip)):
+        if name not in self.now:
+            self.steps.problems.append(f"no cell defines {name}")
+        elif not callable(self.now[name]):
             self.steps.problems.append(f"a cell replaced the function {name} by `{name} = ...`")
         return hint[:400]
 

@@ -70,6 +70,11 @@ def test_a_builtin_that_is_shadowed_from_the_top_costs_nothing():
     assert total == 20 and "gradient counts, though a cell changed len" in problems
 
 
+def test_a_notebook_of_another_assignment_is_flagged():
+    total, problems, _ = run(own_work("3-fairness"))
+    assert total == 0 and problems.startswith("no cell defines gradient")
+
+
 def with_imports(lines):
     """Right answers, with these lines above the imports that they need, in one cell."""
     cells = own_work(FIRST)
