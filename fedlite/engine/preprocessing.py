@@ -45,7 +45,8 @@ def scaled_by(federation: Federation, rows: Rows) -> Federation:
     if not is_scaled(federation):
         return federation
     if federation.task == "regression":
-        target = Scaler(*np.ravel(Scaler.fit(rows.y[:, None])).tolist())
+        center, spread = np.asarray(Scaler.fit(rows.y[:, None])).ravel().tolist()
+        target = Scaler(center, spread)
         federation = replace(federation, target_scaler=target)
     return replace(federation, scaler=Scaler.fit(rows.X))
 

@@ -55,9 +55,10 @@ class Survey:
         return self.noise * norm / (math.sqrt(rounds) * self.sampling * self.size)
 
     def rounds_for(self, error: float, norm: float) -> int:
-        """The rounds that bring the noise, and the luck of the sampling, down to this error."""
-        luck = (1 - self.sampling) / (self.sampling * self.size)
-        return max(1, math.ceil((self.error(norm, 1) ** 2 + luck) / error**2))
+        """The rounds that bring the noise down to this error, and sampling's down to a seventh."""
+        for_noise = (self.error(norm, 1) / error) ** 2
+        for_sampling = 7**2 * (1 - self.sampling) / (self.sampling * self.size)
+        return math.ceil(max(for_noise, for_sampling, 1))
 
     @property
     def size(self) -> int:

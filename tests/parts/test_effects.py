@@ -115,6 +115,12 @@ def test_a_ruined_mean_gives_its_curve_and_defences_keep_their_accuracy(digits):
         assert np.mean([run(defence, seed=seed).global_accuracy for seed in range(3)]) > 0.93
 
 
+def test_a_report_names_krum_if_one_client_a_round_is_too_little(digits):
+    federation = fl.partition(digits, fl.ClassesPerClient(1), n_clients=10)
+    with pytest.warns(UserWarning, match="probably ruined by Krum"):
+        fl.run(fl.FedAvg(), fl.Linear(), federation, rounds=3, parts=[parts.Krum()])
+
+
 def test_top_k_sends_the_largest_and_owes_the_rest(ten):
     method, k = fl.FedAvg(batch_size=None), 61  # of 610 weights
     states = play(method, MODEL, ten, rounds=3, parts=[parts.TopK(0.1)])

@@ -35,6 +35,7 @@ EXAMPLES = [
     parts.Deadline(0.3),
     parts.Buffer(3),
 ]
+SPARSE_MEDIAN = [parts.TopK(0.1), parts.Median()]
 NEUTRAL = [
     parts.DP(np.inf, 0),
     parts.TopK(1),
@@ -98,10 +99,15 @@ def test_each_part_passes_the_public_checks(part):
             assert "does not fit" in str(error) and not isinstance(method, fl.FedAvg)
 
 
-@pytest.mark.parametrize("part", EXAMPLES, ids=named)
-def test_a_run_that_is_stopped_midway_resumes_to_the_same_bits(even, part, tmp_path, monkeypatch):
+def test_the_median_of_sparse_updates_passes_the_public_checks():
+    for method in fl.FedAvg(), fl.FedRAC(rungs=3), fl.SCAFFOLD():
+        fl.testing.check_algorithm(method, MODEL, parts=SPARSE_MEDIAN, participation=1)
+
+
+@pytest.mark.parametrize("some", [*([part] for part in EXAMPLES), SPARSE_MEDIAN], ids=repr)
+def test_a_run_that_is_stopped_midway_resumes_to_the_same_bits(even, some, tmp_path, monkeypatch):
     def run(out=None):
-        return fl.run(fl.PSE(epochs=1), MODEL, even, rounds=6, parts=[part], out=out)
+        return fl.run(fl.PSE(epochs=1), MODEL, even, rounds=6, parts=some, out=out)
 
     def save_and_die(self, record, history, save=Checkpoints.save):
         save(self, record, history, now=True)

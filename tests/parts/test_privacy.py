@@ -51,6 +51,15 @@ def test_a_client_with_huge_values_does_not_show_in_the_scaling():
     assert (np.abs(after - before) <= spreads / 4).all()
 
 
+def test_with_little_noise_the_survey_finds_each_columns_mean_and_spread():
+    table = sites()
+    f = seen(federate(table), parts=[DP(1, noise=0.05)])
+    columns = table[["income", "dose", "age", "label"]]
+    center, spread = np.c_[np.array(f.scaler)[:, 0, :3], f.target_scaler]
+    assert (np.abs(center - columns.mean()) < 0.15 * columns.std()).all()
+    assert (np.abs(np.log2(spread / columns.std())) <= 1.1).all()
+
+
 def test_a_validation_set_of_no_client_alone_decides_the_preprocessing():
     table = sites()
     federation = federate(table, fl.IID())

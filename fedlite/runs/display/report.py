@@ -39,6 +39,8 @@ def verdict(s: Summary) -> str | None:
         causes.append("the attack")
     if s["epsilon"] is not None:
         causes.append("privacy's noise")
+    if any(part.startswith("Krum(") for part in s["parts"]):
+        causes.append("Krum's use of one client in each round")
     cause = " and ".join(causes)
     if s["ruined"]:
         whose = " and ".join(WHOSE[name] for name in s["ruined"])
