@@ -5,7 +5,7 @@ from typing import Any
 
 import fedlite as fl
 from fedlite.data.dataset import Dataset
-from fedlite.runs.display.text import number, table
+from fedlite.runs.display.text import fairness_text, number, table
 
 
 def demo() -> Iterator[tuple[str, Any]]:
@@ -23,10 +23,10 @@ def _fairness(digits: Dataset) -> dict[str, Any]:
     federation = fl.partition(digits, fl.PowerLaw(), n_clients=10)
     results = [
         fl.run(method, fl.MLP(), federation, fairness=True, eval_every=0)
-        for method in (fl.FedAvg(), fl.FedRAC(), fl.FedRAC(reputation="calibrated"))
+        for method in (fl.FedAvg(), fl.FedRAC())
     ]
     rows = [
-        (r.method, number(r.fairness, ".1f"), number(r.rate, ".2f"), number(r.max_accuracy))
+        (r.method, fairness_text(r.summary()), number(r.rate, ".2f"), number(r.max_accuracy))
         for r in results
     ]
     print(table(("method", "fairness", "rate", "maximum accuracy"), rows))
@@ -50,7 +50,7 @@ def _personalisation(digits: Dataset) -> dict[str, Any]:
     print("Personalisation: 10 clients of 4 classes, gray or colour (digits, CNN)\n", flush=True)
     federation = fl.partition(digits, fl.ClassesPerClient(4), n_clients=10, shift="gray-color")
     pse = fl.PSE()
-    alike: dict[str, Any] = {k: getattr(pse, k) for k in ("lr", "epochs", "momentum")}
+    alike: dict[str, Any] = {"epochs": pse.epochs, "momentum": pse.momentum}
     results = [
         fl.run(method, fl.CNN(), federation, rounds=20, eval_every=4)
         for method in (fl.Local(**alike), fl.FedAvg(**alike), fl.FedAvgFT(**alike), pse)

@@ -60,7 +60,7 @@ class Client:
         """The gradient g of the mean loss f on a batch, in `out` if given.
 
         With `polyak`, g is scaled down so that the learning rate is in effect min(lr, 2f/‖g‖²).
-        The second would take one example's squared error to 0, so a longer step can only overshoot.
+        That would take one example's squared error to 0, so a longer step can only overshoot.
         No fixed rate avoids that on all data: large or correlated features make the loss steep.
 
         Loizou, Vaswani, Laradji and Lacoste-Julien, "Stochastic Polyak Step-size for SGD",

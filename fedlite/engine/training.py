@@ -41,7 +41,7 @@ class Training(Settings):
 
     Without `lr`, the learning rate is the optimiser's own: see `default_lr`. A regression under SGD
     then also has `polyak`, which shortens any step that would overshoot (see `Client.grad`), and a
-    `momentum` of 0.5, which wins back the speed. Otherwise both are off unless they are given.
+    `momentum` of 0.5, which wins back the speed. Otherwise both are off by default.
 
     A client takes `epochs` passes over its rows in a round, or exactly `local_steps` steps if that
     is given. A `batch_size` of None is all its rows. With `replacement`, every row of every batch

@@ -103,9 +103,9 @@ def stitching(protocol: Protocol) -> Outputs:
     methods = {
         **protocol.tune("fedrac", scene, tries),
         "FedRAC, calibrated": FedRAC(**SGD, **AUTHORS, reputation="calibrated"),
-        OURS: FedRACM(**SGD, **AUTHORS),
-        "FedRolex": FedRolex(**SGD),
-        "HeteroFL": HeteroFL(**SGD),
+        OURS: FedRACM(**SGD, **AUTHORS, server_lr=2.0),
+        "FedRolex": FedRolex(**SGD, beta=5.0),
+        "HeteroFL": HeteroFL(**SGD, beta=5.0),
     }
     runs = protocol.run("fedrac-stitching", scene, methods, measure=cheating)
     columns = {

@@ -2,13 +2,16 @@
 
 A client's contribution c_i is the accuracy that it reaches alone. In each round t the server ranks
 the units, least used first, and measures the accuracy a_k of nested prefixes of that ranking on
-its validation set V, up to the whole model's A. Client i gets the largest with a_k ≤ r_i:
+its validation set V, up to the whole model's A. Client i gets one by its target r_i:
 
     r_i = c_i + A·(1 − λ_t)·q_i     q_i = exp(β·(c_i − max c))     λ_t = λ·(1 − 1/ln(0.3·t + 3))
 
+The authors tune β and λ, and hand out the largest prefix with a_k ≤ r_i. If neither is given, we
+fit λ to the accuracies, and hand out the prefix nearest to r_i that is fair.
+
 Wang, Fu, Du, Yuan, Liu, Liao, Wang and Wang, "FedRAC: Rolling Submodel Allocation for
-Collaborative Fairness in Federated Learning", CVPR 2026. This is the paper's rule. Its formulas
-follow what the authors' code does, and docs/methods.md lists where we differ.
+Collaborative Fairness in Federated Learning", CVPR 2026. The formulas follow what the authors'
+code does, and docs/methods.md lists where we differ.
 
 >>> ranking = rank_units(counts=[np.array([2, 0, 1, 0])])
 >>> [rung[0].tolist() for rung in build_ladder(ranking, n_rungs=4)]
@@ -37,11 +40,15 @@ Submodel: TypeAlias = list[Array]  # for each hidden layer, the indices of the u
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(fedavg.Settings):
-    beta: float = 10.0  # β: a larger one widens the gaps between the targets
-    lam: float = 0.95  # λ: a larger one lowers them all
+    beta: float | None = None  # β: a larger one widens the gaps between the targets
+    lam: float | None = None  # λ: a larger one lowers them all
     warmup: float = 0.1  # for this share of the rounds, λ is `warmup_lam`
     warmup_lam: float = 0.2
     n_rungs: int = 50  # K
+
+    @property
+    def is_fitted(self) -> bool:
+        return self.beta is None and self.lam is None
 
 
 class Allocation(NamedTuple):
@@ -110,8 +117,28 @@ def reputations(
 ) -> Array:
     """r_i, the accuracy that each client should be paid in round t."""
     q = np.exp(beta * (contributions - contributions.max()))
-    lam_t = lam * (1 - 1 / math.log(0.3 * t + 3))
+    lam_t = lam * growth(t)
     return contributions + full_accuracy * (1 - lam_t) * q
+
+
+def growth(t: int) -> float:
+    """λ_t/λ, which rises towards 1, so that the targets fall as training goes on."""
+    return 1 - 1 / math.log(0.3 * t + 3)
+
+
+def beta_and_lam(
+    contributions: Array, full_accuracy: float, t: int, settings: Settings
+) -> tuple[float, float]:
+    """Round t's β and λ. A fitted λ makes the top client's last target the whole model's A."""
+    if settings.is_fitted:
+        beta = 1.0
+        lam = contributions.max() / (full_accuracy or 1) / growth(settings.rounds + 1)
+    else:  # the authors' values for ResNet stand in for one that is not given
+        beta = 10.0 if settings.beta is None else settings.beta
+        lam = 0.95 if settings.lam is None else settings.lam
+    if t <= settings.warmup * settings.rounds:
+        lam = settings.warmup_lam
+    return beta, lam
 
 
 def choose_rungs(contributions: Array, accuracies: Array, targets: Array) -> Array:
@@ -121,6 +148,26 @@ def choose_rungs(contributions: Array, accuracies: Array, targets: Array) -> Arr
         for k, accuracy in enumerate(accuracies):
             if accuracy <= targets[i]:
                 rung = max(rung, k)
+        rungs[i] = rung
+    rungs[contributions == contributions.max()] = len(accuracies) - 1  # the best get everything
+    return rungs
+
+
+def choose_fair_rungs(
+    contributions: Array, accuracies: Array, targets: Array, widest: bool = False
+) -> Array:
+    """Each client's rung nearest to r_i, inside its band if any is. None is below a weaker's.
+
+    Of rungs that are equally near, it is the narrowest, or the `widest`, which owes least to luck.
+    """
+    ceilings = (0.5 * contributions / contributions.max() + 0.5) * accuracies[-1]  # α = 0.5
+    rungs = np.zeros(len(contributions), dtype=int)
+    rung = 0
+    for i in np.argsort(contributions):
+        allowed = range(rung, len(accuracies))
+        fair = [k for k in allowed if contributions[i] < accuracies[k] <= ceilings[i]]
+        distances = np.abs(accuracies - targets[i])
+        rung = min(sorted(fair or allowed, reverse=widest), key=distances.item)
         rungs[i] = rung
     rungs[contributions == contributions.max()] = len(accuracies) - 1  # the best get everything
     return rungs
@@ -137,13 +184,21 @@ def allocate(
     validation: Rows,
 ) -> Allocation:
     """Round t's submodels. Called once more after the last round, it gives the rewards."""
-    ladder = build_ladder(rank_units(counts), settings.n_rungs)
+    n_rungs = settings.n_rungs
+    if settings.is_fitted and t > settings.rounds:  # a band is narrow, so pay in single units
+        n_rungs = max(network.widths)
+    ladder = build_ladder(rank_units(counts), n_rungs)
     accuracies = np.array([submodel_accuracy(network, w, rung, validation) for rung in ladder])
-    lam = settings.warmup_lam if t <= settings.warmup * settings.rounds else settings.lam
-    targets = reputations(
-        contributions, full_accuracy=accuracies[-1], t=t, beta=settings.beta, lam=lam
-    )
-    rungs = choose_rungs(contributions, accuracies, targets)
+    beta, lam = beta_and_lam(contributions, accuracies[-1], t, settings)
+    targets = reputations(contributions, full_accuracy=accuracies[-1], t=t, beta=beta, lam=lam)
+    if not settings.is_fitted:
+        rungs = choose_rungs(contributions, accuracies, targets)
+    elif t <= settings.rounds:
+        rungs = choose_fair_rungs(contributions, accuracies, targets)
+    else:  # a gain on V of under three standard errors is often a loss on new rows
+        error = np.sqrt(contributions * (1 - contributions) / len(validation.y))
+        aims = np.maximum(targets, contributions + 3 * error)
+        rungs = choose_fair_rungs(contributions, accuracies, aims, widest=True)
     if t == 1:  # everyone starts with the whole model
         rungs[:] = len(ladder) - 1
     submodels = [ladder[k] for k in rungs]

@@ -72,10 +72,36 @@ def test_targets():
 
 
 def test_lambda_is_low_for_the_first_tenth_of_the_rounds(ragged):
-    _, second, third, *_ = play(fl.FedRAC(rungs=2), MODEL, ragged, rounds=20, contributions=C)
+    _, second, third, *_ = play(
+        fl.FedRAC(beta=10, rungs=2), MODEL, ragged, rounds=20, contributions=C
+    )
     for state, lam in (second, 0.2), (third, 0.95):
         A = state.trace.accuracies[-1]
         assert_allclose(state.trace.targets, fedrac.paper_targets(C, A, state.round, 10, lam))
+
+
+@pytest.mark.parametrize(
+    "given, filled",
+    [
+        ({}, (1, "fitted")),
+        ({"beta": 0, "lam": "fitted"}, (0, "fitted")),
+        ({"beta": 5}, (5, 0.95)),
+        ({"lam": 1.25}, (10, 1.25)),
+        ({"reputation": "fixed"}, (10, 0.95)),
+    ],
+)
+def test_lambda_is_fitted_unless_beta_or_lambda_is_given(given, filled):
+    method = fl.FedRAC(**given).with_defaults("classification")
+    assert (method.beta, method.lam) == filled
+
+
+def test_a_fitted_lambda_ends_with_the_top_target_at_the_whole_models_accuracy(ragged):
+    *_, state = play(fl.FedRAC(rungs=3), MODEL, ragged, rounds=20, contributions=C)
+    last = state.closing_trace
+    assert len(last.ladder) == 10
+    assert_allclose(last.targets, C + (last.accuracies[-1] - 0.2) * np.exp(C - 0.2))
+    share = (1 - 1 / math.log(0.3 * 20 + 3)) / (1 - 1 / math.log(0.3 * 21 + 3))
+    assert_allclose(state.trace.targets[3], 0.2 + state.trace.accuracies[-1] - 0.2 * share)
 
 
 def test_rungs_on_a_ladder_that_dips():

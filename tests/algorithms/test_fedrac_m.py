@@ -18,7 +18,7 @@ def test_rounds_worked_by_hand(ragged):
         masks = [state.trace.submodels[i].mask(network) for i in range(5)]
         steps = [-0.3 * m * network.grad(m * x, own_rows(ragged, i)) for i, m in enumerate(masks)]
         v = 0.9 * v + p @ steps
-        x = 0.98 * x + 2 * v
+        x = 0.98 * x + 1 * v  # the learning rate for five clients
         w = 0.9 * w + 0.1 * x
         assert_allclose(state.w, w, atol=1e-12)
     assert states[-1].trace.submodels[0] < states[-1].trace.submodels[3]
@@ -36,6 +36,12 @@ def test_no_client_trains_a_rung_above_its_target_unless_all_are(ragged):
         t = state.trace
         for i in np.flatnonzero(C.max() > C):
             assert t.accuracies[t.rungs[i]] <= t.targets[i] or t.rungs[i] == 0
+
+
+def test_two_clients_do_not_overshoot(digits):
+    federation = fl.partition(digits, n_clients=2)
+    options = {"rounds": 30, "contributions": [0.9, 0.9], "eval_every": 0}
+    assert fl.run(fl.FedRACM(rungs=1), fl.MLP(), federation, **options).global_accuracy > 0.9
 
 
 def test_balance_undoes_a_skewed_prior(digits):

@@ -4,7 +4,9 @@
 
 Each is run with the default MLP and no setting, on each data set, IID and Dirichlet(0.5), with 2, 5
 and 50 clients. A run fails if it stops with an error, or ends near chance where training alone does
-well. A run that is refused before its first round, such as PSE on a regression, is counted apart.
+well, unless an attack or noise is the cause and its report says so. A run that is refused before
+its first round, such as PSE on a regression, is counted apart.
+
 Results are appended to the file, and the same command goes on where it stopped.
 """
 
@@ -21,6 +23,7 @@ from sklearn.datasets import load_breast_cancer, load_diabetes
 import fedlite as fl
 from fedlite.algorithms import METHODS
 from fedlite.parts import PARTS
+from fedlite.runs.display import report
 
 DATA = ("digits", "breast-cancer", "diabetes")
 SPLITS = {"iid": fl.IID(), "dir:0.5": fl.Dirichlet(0.5)}
@@ -64,16 +67,17 @@ def skills(summary):
 
 @cache
 def play(data, split, clients, name):
-    """One run's outcome: {"skills": [...]}, {"refused": why} or {"error": why}."""
+    """One run's outcome: its skills and what its report blames, or why it stopped."""
     method = METHODS.get(name, fl.FedAvg)()
     parts = [PARTS[name]()] if name in PARTS else []
     arguments = (method, fl.MLP(), federation(data, split, clients))
     options = {"parts": parts, "threads": 1, "progress": False}
     with warnings.catch_warnings(action="ignore"):
         try:
-            return {"skills": skills(fl.run(*arguments, eval_every=0, **options).summary())}
+            summary = fl.run(*arguments, eval_every=0, **options).summary()
         except fl.FedliteError as error:
             return {"error" if "in round" in str(error) else "refused": str(error)}
+    return {"skills": skills(summary), "report": report.verdict(summary)}
 
 
 def verdict(name, outcome, alone):
@@ -86,7 +90,9 @@ def verdict(name, outcome, alone):
     skill_alone = alone.get("skills", [0])[0]
     if skill_alone < DOES_WELL or skill >= NEAR_CHANCE * skill_alone:
         return "passed"
-    return "near chance, as the lesson" if name in LESSONS else "FAILED near chance"
+    if name in LESSONS and outcome["report"]:
+        return "near chance, as the lesson"
+    return "FAILED near chance"
 
 
 def main():

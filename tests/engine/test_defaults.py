@@ -84,6 +84,12 @@ def test_a_step_is_the_shorter_of_the_plain_one_and_polyaks(lr):
     assert_allclose(back.w, sent.w - min(lr, np.mean(residuals**2) / (g @ g)) * g)
 
 
+def test_scaffold_is_stable_among_many_small_skewed_clients(digits):
+    federation = fl.partition(digits, fl.Dirichlet(0.1), n_clients=30, seed=102)
+    result = fl.run(fl.SCAFFOLD(), fl.MLP(), federation, seed=102, eval_every=0)
+    assert result.global_accuracy > 0.85
+
+
 def test_a_given_rate_is_plain_sgd_in_a_regression_too():
     method = fl.FedAvg(lr=0.1).with_defaults("regression")
     assert (method.momentum, method.polyak) == (0, False)

@@ -127,19 +127,19 @@ def test_fedavg(kind, data, epochs, momentum):
 @given(
     data=st.data(),
     momentum=momenta,
-    beta=st.sampled_from([10.0, 3.0]),
-    lam=st.sampled_from([0.95, 2.0]),
+    beta_and_lam=st.sampled_from([(None, None), (3.0, None), (None, 2.0), (3.0, 2.0)]),
     warmup=st.sampled_from([0.1, 0.5]),
     n_rungs=st.integers(3, 8),
 )
-def test_fedrac(kind, data, momentum, beta, lam, warmup, n_rungs):
+def test_fedrac(kind, data, momentum, beta_and_lam, warmup, n_rungs):
+    beta, lam = beta_and_lam
     scene = data.draw(scenes(kind))
     network, n = scene.network, scene.federation.n_clients
     # Accuracies on V are simple fractions. Staying off them keeps a_k ≤ r_i clear of rounding.
     percents = data.draw(st.lists(st.integers(5, 80), min_size=n, max_size=n))
     contributions = np.array(percents) / 100 + 1e-4
     assume(len(set(percents)) > 1)
-    shared = {"momentum": momentum, "beta": beta, "lam": lam, "warmup": warmup}
+    shared = {"lr": 0.1, "momentum": momentum, "beta": beta, "lam": lam, "warmup": warmup}
     method = fl.FedRAC(batch_size=scene.batch_size, rungs=n_rungs, **shared)
     states = engine_states(method, scene, contributions=contributions)
     # Only a run in which some client trains a proper part of the model counts as a case.

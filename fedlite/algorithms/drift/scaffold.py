@@ -24,6 +24,9 @@ class SCAFFOLD(Algorithm):
     which keeps c_i a weighted mean of the gradients on the client's path. Adam's steps do not show
     the gradients' size, so under Adam we add the gradients up in place of reading them off δw_i.
 
+    Among many small non-IID clients, one steep gradient in a c_i can set off a spiral of ever
+    larger corrections. So unless `lr` is given, `polyak` is on.
+
     Karimireddy, Kale, Mohri, Reddi, Stich and Suresh, "SCAFFOLD: Stochastic Controlled Averaging
     for Federated Learning", ICML 2020.
 
@@ -36,6 +39,9 @@ class SCAFFOLD(Algorithm):
     server_lr: NonNegative = 1.0
 
     uploads = {"dw": "update", "dc": "update"}
+
+    def _defaults(self, task: str) -> dict[str, Any]:
+        return super()._defaults(task) | {"polyak": self.lr is None and self.optimizer == "sgd"}
 
     def setup(self, server: Server) -> None:
         server.state.c = np.zeros_like(server.w)

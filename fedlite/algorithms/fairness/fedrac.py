@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -22,11 +22,18 @@ class FedRAC(Algorithm):
 
     In each round the server ranks the units, least used first, so that all of them get trained.
     It measures the accuracy a_k on V of a ladder of nested prefixes of that ranking, up to the
-    whole model's A. Each client has a target accuracy r_i, and gets the largest rung with
-    a_k ≤ r_i. Each weight then becomes the plain mean over its holders.
+    whole model's A. Each client gets a rung by its target accuracy r_i, and each weight then
+    becomes the plain mean over its holders.
+
+        r_i = c_i + A·(1 − λ_t)·exp(β·(c_i − max c))        λ_t = λ·(1 − 1/ln(0.3·t + 3))
+
+    The authors tune β and λ for each data set. By default we take β = 1, fit λ in each round
+    (`lam="fitted"`), and hand out the rung nearest to r_i inside the client's α band. A reward
+    aims at least at `clear_gain`. Give `beta` or `lam` a number for the authors' own rule: the
+    largest rung with a_k ≤ r_i.
 
     `rungs` is the ladder's length. `reputation` chooses among the rules for r_i, which stand
-    below this class. λ is `warmup_lam` for the share `warmup` of the rounds, and then `lam`.
+    below this class. λ is `warmup_lam` for the first share `warmup` of the rounds.
     The ablation "without allocation" is `allocation="random"`.
 
     Wang, Fu, Du, Yuan, Liu, Liao, Wang and Wang, "FedRAC: Rolling Submodel Allocation for
@@ -35,7 +42,7 @@ class FedRAC(Algorithm):
 
     >>> import fedlite as fl
     >>> federation = fl.partition(fl.load("digits"), fl.PowerLaw(), n_clients=5)
-    >>> result = fl.run(fl.FedRAC(reputation="calibrated"), fl.MLP(), federation, rounds=20)
+    >>> result = fl.run(fl.FedRAC(), fl.MLP(), federation, rounds=20)
     >>> submodels = result.state(15).trace.submodels
     >>> submodels[0] < submodels[4]
     True
@@ -43,8 +50,8 @@ class FedRAC(Algorithm):
 
     reputation: Literal["paper", "calibrated", "fixed"] = "paper"
     allocation: Literal["rolling", "random"] = "rolling"
-    beta: NonNegative = 10.0
-    lam: NonNegative = 0.95
+    beta: NonNegative | None = None
+    lam: NonNegative | Literal["fitted"] | None = None
     warmup: Fraction = 0.1
     warmup_lam: NonNegative = 0.2
     alpha: Fraction = 0.5
@@ -57,6 +64,18 @@ class FedRAC(Algorithm):
     @property
     def band_alpha(self) -> float:
         return self.alpha
+
+    def _defaults(self, task: str) -> dict[str, Any]:
+        neither_is_given = self.beta is None and self.lam is None
+        if self.lam == "fitted" or (self.reputation == "paper" and neither_is_given):
+            return super()._defaults(task) | {"beta": 1.0, "lam": "fitted"}
+        return super()._defaults(task) | {"beta": 10.0, "lam": 0.95}  # the authors' for ResNet
+
+    @property
+    def _aims_at_band(self) -> bool:
+        """Whether the targets are ours, which are made to lie inside the α band."""
+        is_fitted = self.reputation == "paper" and self.lam == "fitted"
+        return is_fitted or self.reputation == "calibrated"
 
     def setup(self, server: Server) -> None:
         if not server.network.widths:
@@ -96,33 +115,53 @@ class FedRAC(Algorithm):
         return server.w
 
     def _precision(self, server: Server) -> tuple[int, int | None]:
-        """The ladder's length and its rows of V. Our rule is rough in training, and pays finely."""
-        if self.reputation != "calibrated":
+        """How many rungs the ladder has, and how many rows of V measure them (None: all).
+
+        To land inside a narrow band, the final ladder has a rung for each unit.
+        """
+        if not self._aims_at_band:
             return self.rungs, None
         return (max(server.network.widths), None) if server.closing else (self.rungs, ROUGH_ROWS)
 
     def _choose(self, server: Server, c: Array, a: Array) -> tuple[Array, Array]:
         """Each client's target, and the number of its rung."""
         targets = self._targets(server, c, A=a[-1])
-        if self.reputation == "calibrated":
-            return targets, nearest_in_band(c, a, targets, alpha=self.alpha)
-        return targets, largest_under(c, a, targets)
+        if not self._aims_at_band:
+            return targets, largest_under(c, a, targets)
+        if self.reputation == "paper" and server.closing:
+            aims = np.maximum(targets, clear_gain(c, n_rows=len(server.validation[1])))
+            return targets, nearest_in_band(c, a, aims, alpha=self.alpha, widest=True)
+        return targets, nearest_in_band(c, a, targets, alpha=self.alpha)
 
     def _targets(self, server: Server, c: Array, A: float) -> Array:
-        t = server.round
-        lam = self.warmup_lam if t <= self.warmup * server.rounds else self.lam
-        if self.reputation == "paper":
-            return paper_targets(c, A, t=t, beta=self.beta, lam=lam)
+        if self.reputation == "calibrated":
+            return calibrated_targets(c, A, alpha=self.alpha)
+        assert self.beta is not None and self.lam is not None  # a run fills them in
         if self.reputation == "fixed":
             return fixed_targets(c, A, beta=self.beta)
-        return calibrated_targets(c, A, alpha=self.alpha)
+        if server.round <= self.warmup * server.rounds:
+            lam = self.warmup_lam
+        elif self.lam == "fitted":
+            lam = fitted_lam(c, A, last=server.rounds + 1)  # the allocation that pays the rewards
+        else:
+            lam = self.lam
+        return paper_targets(c, A, t=server.round, beta=self.beta, lam=lam)
 
 
 def paper_targets(c: Array, A: float, t: int, beta: float, lam: float) -> Array:
     """The paper's reputation in round t: r_i = c_i + A·(1 − λ_t)·q_i."""
     q = np.exp(beta * (c - c.max()))
-    lam_t = lam * (1 - 1 / math.log(0.3 * t + 3))
-    return c + A * (1 - lam_t) * q
+    return c + A * (1 - lam * growth(t)) * q
+
+
+def growth(t: int) -> float:
+    """λ_t/λ, which rises towards 1, so that the targets fall as training goes on."""
+    return 1 - 1 / math.log(0.3 * t + 3)
+
+
+def fitted_lam(c: Array, A: float, last: int) -> float:
+    """Ours: the λ with λ_last = max c/A, which makes the top client's last target A itself."""
+    return c.max() / (A or 1) / growth(last)
 
 
 def fixed_targets(c: Array, A: float, beta: float) -> Array:
@@ -135,6 +174,11 @@ def calibrated_targets(c: Array, A: float, alpha: float) -> Array:
     return np.maximum(c, A * ((1 - alpha / 2) * c / (c.max() or 1) + alpha / 2))
 
 
+def clear_gain(c: Array, n_rows: int) -> Array:
+    """Three standard errors above c_i. On a small V, a lesser gain is often a loss on new rows."""
+    return c + 3 * np.sqrt(c * (1 - c) / n_rows)
+
+
 def largest_under(c: Array, a: Array, targets: Array) -> Array:
     """The paper's choice: the largest rung with a_k ≤ r_i. The top contributor gets the last."""
     chosen, k = np.zeros(len(c), int), 0
@@ -144,13 +188,20 @@ def largest_under(c: Array, a: Array, targets: Array) -> Array:
     return np.where(c == c.max(), len(a) - 1, chosen)
 
 
-def nearest_in_band(c: Array, a: Array, targets: Array, alpha: float) -> Array:
-    """Our choice: the rung nearest to r_i, of those inside the client's band if there are any."""
+def nearest_in_band(
+    c: Array, a: Array, targets: Array, alpha: float, widest: bool = False
+) -> Array:
+    """Our choice: the rung nearest to r_i, of those inside the client's band if there are any.
+
+    Of rungs that are equally near, it is the narrowest, or the `widest`, which owes least to luck.
+    """
     upper = upper_bounds(c, np.full_like(c, a[-1]), alpha)
     chosen, k = np.zeros(len(c), int), 0
     for i in np.argsort(c, kind="stable"):
         outside = (a[k:] <= c[i]) | (a[k:] > upper[i])
-        k += int((np.abs(a[k:] - targets[i]) + outside).argmin())
+        distances = np.abs(a[k:] - targets[i]) + outside
+        nearest = np.flatnonzero(distances == distances.min())
+        k += nearest[-1] if widest else nearest[0]
         chosen[i] = k
     return np.where(c == c.max(), len(a) - 1, chosen)
 

@@ -22,10 +22,13 @@ class ServerMomentum(Algorithm):
         x ← (1 − server_decay)·x + server_lr·v
         w ← averaging·w + (1 − averaging)·x
 
+    By default `server_lr` is 2, or m/5 in a round of m < 10 replies: the mean of a few updates is
+    longer and noisier than that of many, and 2 would overshoot.
+
     With `balance`, w's output biases then move towards expecting each class as often as V has it.
     """
 
-    server_lr: NonNegative = 2.0
+    server_lr: NonNegative | None = None
     server_momentum: Fraction = 0.9
     server_decay: Fraction = 0.02
     averaging: Fraction = 0.9
@@ -43,7 +46,8 @@ class ServerMomentum(Algorithm):
     def aggregate(self, server: Server, replies: Replies) -> None:
         state, step = server.state, replies.mean_update("update", server.sizes)
         state.v = self.server_momentum * state.v + step
-        state.x = (1 - self.server_decay) * state.x + self.server_lr * state.v
+        lr = min(2.0, len(server.drawn) / 5) if self.server_lr is None else self.server_lr
+        state.x = (1 - self.server_decay) * state.x + lr * state.v
         server.w = self.averaging * server.w + (1 - self.averaging) * state.x
         if self.balance:
             X, y = (x[:ROUGH_ROWS] for x in server.validation)

@@ -47,9 +47,11 @@ class SubmodelReward(Algorithm):
 class WidthRule(SubmodelReward):
     """Client i keeps ⌈ρ_i·K⌉ of the K units of each hidden layer. The rule says which.
 
-    ρ_i = exp(β·(c_i − max c)), unless `ratios` gives one for each client.
+    ρ_i = exp(β·(c_i − max c)), unless `ratios` gives one for each client. Contributions under
+    label skew lie far apart, and a β much above 2 leaves the weakest worse off than alone.
     """
 
+    beta: NonNegative = 2.0
     ratios: tuple[Portion, ...] | None = None
 
     @property
