@@ -152,7 +152,8 @@ class Checkpoints:
         unscored = {t for t in scored if t < saved["round"]} - set(saved["history"]["round"])
         if saved["rounds"] == self.sim.rounds or not (saved["planned"] or unscored):
             return True
-        cause = "a schedule, contributions or PSE's start" if saved["planned"] else "eval_every"
+        planners = "a schedule, contributions, private scaling or PSE's start"
+        cause = planners if saved["planned"] else "eval_every"
         warnings.warn(
             f"through {cause}, the saved rounds depend on there being {saved['rounds']}, so all "
             "rounds are played from the start",
@@ -197,7 +198,7 @@ class Checkpoints:
         )
         kept = np.flatnonzero(np.isin(saved["history"]["round"], scored))
         history = {name: [x[k] for k in kept] for name, x in saved["history"].items()}
-        if saved["identity"]["data"] != self.wanted["data"]:  # scored on the former own rows
+        if saved["identity"].get("data") != self.wanted.get("data"):  # on the former own rows
             history |= {name: [None] * len(kept) for name in history if "personal" in name}
         return first, last, history
 

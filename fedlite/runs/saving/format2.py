@@ -33,7 +33,7 @@ def with_former_own_rows(f: Federation) -> Federation:
 
 def with_warm_start(saved: dict[str, Any], wanted: dict[str, Any]) -> dict[str, Any]:
     """Its identity. `warm_start` makes no difference if every client trains in round 1."""
-    if "warm_start" not in wanted["settings"] or not _all_train(saved):
+    if "warm_start" not in wanted.get("settings", {}) or not _all_train(saved):
         return saved
     return saved | {
         "settings": {"warm_start": wanted["settings"]["warm_start"]} | saved["settings"]

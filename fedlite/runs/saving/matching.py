@@ -14,7 +14,7 @@ APART = ("data", "former data", "preprocessed", "origin", *NAMES)  # what is no 
 
 def release(identity: Identity) -> str:
     """The version of fedlite that wrote it."""
-    return identity.get("origin", {}).get("fedlite", format2.RELEASE)
+    return _origin(identity)["fedlite"]
 
 
 def differences(saved: Identity, wanted: Identity, shared_only: bool = False) -> list[str]:
@@ -34,9 +34,9 @@ def differences(saved: Identity, wanted: Identity, shared_only: bool = False) ->
 
 def edits(saved: Identity, wanted: Identity) -> list[str]:
     """The user's functions and classes whose code has changed, in words."""
-    old = saved.get("origin", {})
-    new = wanted["origin"]
-    if old.get("bytecode") != new["bytecode"]:
+    old = _origin(saved)
+    new = _origin(wanted)
+    if old["bytecode"] != new["bytecode"]:
         return []
     edited = [name for name in new["code"] if _differs(name, old["code"], new["code"])]
     return [f"the code of {name} has changed" for name in edited]
@@ -44,8 +44,8 @@ def edits(saved: Identity, wanted: Identity) -> list[str]:
 
 def doubts(saved: Identity, wanted: Identity) -> list[str]:
     """What may have changed the saved rounds, in words. Only playing them again can tell."""
-    old = saved.get("origin", {"code": {}, "values": {}})
-    new = wanted["origin"]
+    old = _origin(saved)
+    new = _origin(wanted)
     found = edits(saved, wanted)
     for name, value in new["values"].items():
         if value is None:
@@ -54,7 +54,7 @@ def doubts(saved: Identity, wanted: Identity) -> list[str]:
             found.append(f"the value of {name} has changed")
     for name in sorted(old["code"].keys() ^ new["code"].keys()):
         found.append(f"the code of {name} cannot be compared with what was saved")
-    if new["code"] and old.get("bytecode") != new["bytecode"]:
+    if new["code"] and old["bytecode"] != new["bytecode"]:
         found.append("another version of Python compiled your code")
     return found
 
@@ -85,6 +85,11 @@ def is_same(new: Array, old: Array) -> bool:
     """Whether two arrays agree but for the rounding of another machine."""
     room = 1e-4 * np.abs(old).max(initial=0, where=np.isfinite(old))
     return new.shape == old.shape and np.allclose(new, old, atol=room, equal_nan=True)
+
+
+def _origin(identity: Identity) -> dict[str, Any]:
+    unknown = {"fedlite": format2.RELEASE, "bytecode": None, "code": {}, "values": {}}
+    return identity.get("origin", unknown)
 
 
 def _differs(name: str, saved: dict[str, Any], wanted: dict[str, Any]) -> bool:
