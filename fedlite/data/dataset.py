@@ -66,9 +66,9 @@ class Dataset:
         self.X = as_features("X", X, allow_gaps=missing == "fill")
         as_labels = _as_quantities if task == "regression" else _as_labels
         self.y = as_labels("y", y, len(self.X))
-        self.X_test: Array | None = None
-        self.y_test: Array | None = None
-        if X_test is not None and y_test is not None:
+        self.X_test: Any = None
+        self.y_test: Any = None
+        if X_test is not None:
             self.X_test = as_features("X_test", X_test, self.X.shape[1:], missing == "fill")
             self.y_test = as_labels("y_test", y_test, len(self.X_test))
         self.classes = np.empty(0)
@@ -80,7 +80,7 @@ class Dataset:
         self.class_names = tuple(map(str, self.classes if class_names is None else class_names))
         if len(self.class_names) != len(self.classes):
             raise FedliteError(f"class_names must name each of the {len(self.classes)} classes")
-        self.ids = None if ids is None else _as_labels("ids", ids, len(self.y), "person or record")
+        self.ids = None if ids is None else _as_labels("ids", ids, len(self.y))
         self.client_column = client_column
         self.groups = _as_groups("groups", groups, self.y)
         self.groups_test = _as_groups("groups_test", groups_test, self.y_test)
@@ -97,18 +97,18 @@ class Dataset:
         """
         try:
             at = np.arange(len(self.y))[rows]
-        except (IndexError, TypeError) as error:
+        except IndexError as error:
             raise FedliteError(f"cannot take these rows: {error}") from error
         if at.ndim != 1:
             raise FedliteError("take several rows, as in data[:100]; the arrays are data.X, data.y")
         y = self.y[at]
         X_test = y_test = groups_test = None
-        if self.X_test is not None and self.y_test is not None:
+        if self.y_test is not None:
             known = np.isin(self.y_test, y) | (self.task == "regression")
             if known.any():
                 X_test = self.X_test[known]
                 y_test = self.y_test[known]
-                groups_test = {key: column[known] for key, column in self.groups_test.items()}
+                groups_test = take(self.groups_test, known)
         return Dataset(
             self.X[at],
             y,
@@ -116,7 +116,7 @@ class Dataset:
             y_test,
             class_names=list(compress(self.class_names, np.isin(self.classes, y))),
             name=self.name,
-            groups={key: column[at] for key, column in self.groups.items()},
+            groups=take(self.groups, at),
             encoding=self.encoding,
             task=self.task,
             groups_test=groups_test,
@@ -131,8 +131,31 @@ class Dataset:
         label = f"{len(self.classes)} classes"
         if self.task == "regression":
             label = f"a target from {self.y.min():g} to {self.y.max():g}"
-        rows = f"{len(self.y)} rows{test} of shape {self.X.shape[1:]}"
-        return f"Dataset({self.name}: {rows}, {label})"
+        return (
+            f"Dataset({self.name}: {len(self.y)} rows{test} of shape {self.X.shape[1:]}, {label})"
+        )
+
+
+def with_test_rows(
+    is_test: Array, X: Array, y: Array, groups: dict, ids: Array | None = None, **about: Any
+) -> Dataset:
+    """A data set from all of its rows, of which those in the mask are its own test rows."""
+    if not is_test.any():
+        return Dataset(X, y, groups=groups, ids=ids, **about)
+    return Dataset(
+        X[~is_test],
+        y[~is_test],
+        X[is_test],
+        y[is_test],
+        groups=take(groups, ~is_test),
+        groups_test=take(groups, is_test),
+        ids=None if ids is None else ids[~is_test],
+        **about,
+    )
+
+
+def take(columns: dict[str, Array], rows: Array) -> dict[str, Array]:
+    return {name: columns[name][rows] for name in columns}
 
 
 def plain_name(name: str) -> str:
@@ -147,7 +170,7 @@ def plain_name(name: str) -> str:
 def as_features(
     name: str, X: ArrayLike, row_shape: tuple[int, ...] | None = None, allow_gaps: bool = False
 ) -> Array:
-    """A numeric, finite array of rows, with a channel axis if they are images. A gap is NaN."""
+    """A numeric, finite array of rows, with a channel axis if they are images. NaN is missing."""
     try:
         X = np.asarray(X)
     except ValueError as error:
@@ -195,7 +218,7 @@ def _number(value: Any) -> float:
         return np.inf
 
 
-def _one_for_each_row(name: str, y: ArrayLike, n_rows: int) -> Array:
+def _one_for_each_row(name: str, y: Any, n_rows: int) -> Array:
     # As objects, so that NumPy does not turn a NaN among text into the text "nan".
     given = y if isinstance(y, np.ndarray) else np.asarray(y, dtype=object)
     if given.shape not in ((n_rows,), (n_rows, 1)):
@@ -205,9 +228,7 @@ def _one_for_each_row(name: str, y: ArrayLike, n_rows: int) -> Array:
     return given.ravel()
 
 
-def _as_labels(
-    name: str, y: ArrayLike, n_rows: int, what: str = 'class, unless task="regression"'
-) -> Array:
+def _as_labels(name: str, y: Any, n_rows: int) -> Array:
     given = _one_for_each_row(name, y, n_rows)
     if given.dtype.kind == "U" and np.strings.str_len(np.strings.strip(given)).all():
         return given.astype(f"U{np.strings.str_len(given).max()}")
@@ -219,22 +240,22 @@ def _as_labels(
         if not (whole or isinstance(label, str | bytes) and label.strip()):
             raise FedliteError(
                 f"{name} has {label!r} at row {row} (counting from 0): "
-                f"a label is a whole number or text that names a {what}"
+                'a name is a whole number or text. For a continuous label, use task="regression"'
             )
     return np.array(labels)
 
 
-def _as_quantities(name: str, y: ArrayLike, n_rows: int) -> Array:
+def _as_quantities(name: str, y: Any, n_rows: int) -> Array:
     return as_features(name, _one_for_each_row(name, y, n_rows)[:, None]).ravel().astype(float)
 
 
 def _as_groups(name: str, groups: Any, y: Array | None) -> dict[str, Array]:
-    groups = {} if groups is None else groups
+    if groups is None:
+        return {}
     check_instance(name, groups, Mapping, "{'site': sites}")
     n_rows = 0 if y is None else len(y)
     return {
-        str(key): _as_labels(f"{name}[{key!r}]", column, n_rows, "client")
-        for key, column in groups.items()
+        str(key): _as_labels(f"{name}[{key!r}]", column, n_rows) for key, column in groups.items()
     }
 
 

@@ -12,7 +12,7 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any
 
 import numpy as np
 
@@ -24,8 +24,16 @@ MAX_ROWS = 50_000_000
 MAX_WHOLE_FILE = 2**30  # unpacked, for formats with no header that gives their size
 MAX_GROWTH = 100  # of such a file as it is unpacked, past its first 32 MiB; CIFAR's is 1.1
 MAX_TABLE = 500_000_000  # bytes of a table's file, unpacked
+MAX_COLUMNS = 100_000
+MAX_CELLS = 100_000_000
+MAX_VALUES = 200_000_000  # rows × features, once each category is a feature
+
+# How the names of tables end.
+SPACED = ("txt", "data", "dat", "train", "test")  # their cells may be parted by spaces
+WORKBOOKS = ("xlsx", "xlsm", "xlsb", "xls", "ods")
+ENDING = rf"(?i)\.(csv|tsv|tab|parquet|pq|arff|{'|'.join(SPACED + WORKBOOKS)})(\.(gz|bz2|xz|zip))?$"
 HIDDEN = r"\.|Thumbs\.db|desktop\.ini|__MACOSX"  # how such names begin
-PACKERS: dict[str, Any] = {"gz": gzip, "bz2": bz2, "xz": lzma}
+PACKERS: dict = {"gz": gzip, "bz2": bz2, "xz": lzma}
 BYTE_ORDER_MARKS: dict = {  # UTF-32's begins with UTF-16's, so it comes first
     "utf-32": (b"\xff\xfe\0\0", b"\0\0\xfe\xff"),
     "utf-16": (b"\xff\xfe", b"\xfe\xff"),
@@ -60,11 +68,11 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
             yield file
 
 
-def gunzipped(file: IO[bytes]) -> IO[bytes]:
+def gunzipped(file: IO[bytes]) -> Any:
     """The file's contents, compressed or not: browsers may unpack a download and keep its name."""
     compressed = file.read(3) == b"\x1f\x8b\x08"
     file.seek(0)
-    return cast(IO[bytes], gzip.GzipFile(fileobj=file)) if compressed else file
+    return gzip.open(file) if compressed else file
 
 
 def check_size(shape: Sequence[int], item_bytes: int = 1) -> None:
@@ -79,7 +87,7 @@ def check_size(shape: Sequence[int], item_bytes: int = 1) -> None:
         raise ValueError(f"{shape[0]:,} rows are over the limit of {MAX_ROWS:,}")
 
 
-def read_whole(file: IO[bytes]) -> bytearray:
+def read_whole(file: Any) -> bytearray:
     """All of a file, unpacked if it is compressed."""
     stored = file.seek(0, os.SEEK_END)
     file.seek(0)
@@ -99,12 +107,41 @@ def check_table_bytes(size: int) -> None:
         raise ValueError(f"a table may have {MAX_TABLE:,} bytes once unpacked: use an .npz file")
 
 
+def check_shape(n_rows: int, n_columns: int) -> None:
+    if not 0 < n_rows * n_columns <= MAX_CELLS or n_columns > MAX_COLUMNS:
+        raise ValueError(
+            f"it has {n_rows:,} rows of {n_columns:,} columns. A table needs a row of data, and "
+            f"may have {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells: for more, use .npz"
+        )
+
+
+def empty_features(n_rows: int, n_features: int) -> Array:
+    """Room for a table's features, laid out so that a column is written at once."""
+    if n_rows * n_features > MAX_VALUES:
+        raise ValueError(
+            f"{n_rows:,} rows of {n_features:,} features, one for each category, are over the "
+            f"limit of {MAX_VALUES:,} values: use fewer rows, or drop= a column (--drop)"
+        )
+    return np.empty((n_rows, n_features), order="F")
+
+
+def check_parquet(raw: bytes) -> None:
+    """The limits of a table, by what a Parquet file says of itself before it is unpacked."""
+    try:
+        from pyarrow.parquet import read_metadata
+    except ImportError:
+        raise ValueError("Parquet files need a library: pip install pyarrow") from None
+    about = read_metadata(io.BytesIO(raw))
+    check_shape(about.num_rows, about.num_columns)
+    check_table_bytes(sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups)))
+
+
 def unpacked(name: str, file: IO[bytes]) -> tuple[str, bytes]:
     """A table's ending and bytes, taken out of a file that is named .gz, .bz2, .xz or .zip."""
     stem, _, ending = name.lower().rpartition(".")
     if ending in PACKERS:
         return unpacked(stem, PACKERS[ending].open(file))
-    if ending in ("zip", "xlsx", "xlsm", "xlsb", "ods"):  # a workbook is a zip file too
+    if re.fullmatch("zip|xls.|ods", ending):  # such a workbook is a zip file too
         archive = zipfile.ZipFile(file)
         check_table_bytes(sum(member.file_size for member in archive.filelist))
     if ending == "zip":

@@ -1,7 +1,6 @@
 """Rows to predict for, in any of the forms that the training data could take."""
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +23,7 @@ def new_rows(source: Any, row_shape: tuple[int, ...], encoding: dict[str, Any] |
     if is_path and Path(source).suffix.lower() == ".npz":
         source = read_arrays(Path(source).expanduser(), {"X": "X"}, "(_test)?")["X"]
     elif "columns" in record and (
-        is_path or isinstance(source, Mapping) or hasattr(source, "columns")
+        is_path or hasattr(source, "items") or hasattr(source, "columns")
     ):
         from fedlite.data.table.encoding import encode  # pandas is slow to import
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
-from fedlite.checks import Count, FedliteError, Settings, check
+from fedlite.checks import Count, FedliteError, Settings
 from fedlite.data.dataset import Task, plain_name
 
 LABELS = ("label", "class", "target", "y")  # the names by which a table's label is found
@@ -26,6 +26,10 @@ class Options(Settings):
     header: bool | None = None
     encoding: str | None = None
     image_size: tuple[Count, ...] | None = None
+    known: tuple[str, ...] = ()  # a model's categories, for new rows: a row with one is data
+
+    def keeps(self, column: str) -> bool:
+        return plain_name(column) in map(plain_name, self.as_is)
 
     def holds_names(self, column: str) -> bool:
         """Whether a column's cells are names, even if they are digits such as 007."""
@@ -41,29 +45,17 @@ class Options(Settings):
                 raise FedliteError(f"leave {option.name} out: {source} has no use for it")
 
 
-def column_name(given: Any) -> str | None:
-    """A column may be given as a number, if that is its name. False says that there is none."""
-    return None if given is None else "" if given is False else str(given)
+def as_option(name: str, given: Any) -> Any:
+    """An argument of `load` in the one form that the readers take.
 
-
-def column_names(given: Any) -> tuple[str, ...]:
-    """One name, or several.
-
-    >>> column_names("age"), column_names([3, "sex"])
-    (('age',), ('3', 'sex'))
+    >>> as_option("label", 3), as_option("drop", "age"), as_option("image_size", 8)
+    ('3', ('age',), (8, 8))
     """
-    if given is None:
-        return ()
-    if isinstance(given, str) or not isinstance(given, Iterable):
-        given = [given]
-    return tuple(map(str, given))
-
-
-def height_and_width(size: Any) -> tuple[int, ...] | None:
-    """From one side, or from both."""
-    if size is None:
-        return None
-    sides = tuple(size) if isinstance(size, tuple | list) and len(size) == 2 else (size, size)
-    for side in sides:
-        check("image_size", side, Count)
-    return sides
+    is_several = isinstance(given, Iterable) and not isinstance(given, str)
+    if name in ("drop", "categorical", "as_is"):
+        return tuple(map(str, given)) if is_several else (str(given),)
+    if name == "image_size":
+        return given if is_several and len(given) == 2 else (given, given)
+    if name == "label" or name.endswith("_column"):
+        return "" if given is False else str(given)
+    return given

@@ -3,6 +3,7 @@
 from copy import deepcopy
 
 import numpy as np
+from numpy.random import Generator
 
 from fedlite.backend import Array
 from fedlite.checks import Count, FedliteError, Natural, check, check_instance, unknown
@@ -50,7 +51,7 @@ def partition(
     check("seed", seed, Natural)
     check("rows_per_client", rows_per_client, Count | None)
     check("scale", scale, bool)
-    if shift is not None and shift not in SHIFTS:
+    if shift not in (None, *SHIFTS):
         raise unknown("shift", shift, SHIFTS)
     if shift and (data.X.ndim != 4 or data.X.shape[1] not in (1, 3)):
         raise FedliteError(f"a shift needs images with 1 or 3 channels, not {data.X.shape[1:]}")
@@ -61,30 +62,28 @@ def partition(
     if owner is not None:
         n_clients = len(names)
         pool, validation, test = _hold_out_each(data, owner[: len(data.y)], holding)
-        cuts = _cuts(data, pool)
-        strata = np.searchsorted(cuts, data.y)
-        dealt = [pool[rows] for rows in _rows_of(owner[pool], n_clients)]
-        mixes = np.zeros((n_clients, len(cuts) + 1))
-        np.add.at(mixes, (owner[: len(data.y)], strata), 1)
     else:
         pool, validation, test = _hold_out(data, holding)
-        if n_clients > len(pool):
-            raise FedliteError(
-                f"n_clients must be from 1 to {len(pool)}, the number of training rows, "
-                f"not {n_clients}"
-            )
-        cuts = _cuts(data, pool)
-        strata = np.searchsorted(cuts, data.y)
+    if n_clients > len(pool):
+        raise FedliteError(
+            f"n_clients must be from 1 to {len(pool)}, the number of training rows, not {n_clients}"
+        )
+    cuts = _cuts(data, pool)
+    strata = np.searchsorted(cuts, data.y)
+    mixes = np.zeros((n_clients, len(cuts) + 1))  # what each client's own test rows follow
+    if owner is not None:
+        shares = _rows_of(owner[pool], n_clients)
+        np.add.at(mixes, (owner[: len(data.y)], strata), 1)
+    else:
         present, labels = np.unique(strata[pool], return_inverse=True)
         shares = split.deal(labels, n_clients, rng)
-        dealt = [pool[rows] for rows in shares]
-        mixes = np.zeros((len(dealt), len(cuts) + 1))
-        mixes[:, present] = split.mixes(labels, shares, generator(seed, "split"))
-    dealt = [rows[_stratified(strata[rows], rng)[:rows_per_client]] for rows in dealt]
-    sizes = np.array([len(rows) for rows in dealt])
-    origin = np.concatenate(dealt)
-    if len(sizes) != n_clients or sizes.min() == 0:
+    if len(shares) != n_clients or not all(map(len, shares)):
         raise FedliteError(f"{split} must give each of the {n_clients} clients at least one row")
+    if owner is None:
+        mixes[:, present] = split.mixes(labels, shares, generator(seed, "split"))
+    dealt = [pool[rows][_stratified(strata[pool[rows]], rng)[:rows_per_client]] for rows in shares]
+    sizes = np.array(list(map(len, dealt)))
+    origin = np.concatenate(dealt)
     train = Rows(data.X[origin], data.y[origin], origin)
     encoding = data.encoding
     missing: tuple[Array, ...] = ()
@@ -150,10 +149,10 @@ def _owners(data: Dataset, split: ByColumn) -> tuple[Array, Array]:
     """
     key = split.key_in(data.groups)
     names, owner = np.unique(data.groups[key], return_inverse=True)
-    if key not in data.groups_test:
-        return names, owner
     number = {name: i for i, name in enumerate(names.tolist())}
-    testers = data.groups_test[key].tolist()
+    testers = data.groups_test[key].tolist() if key in data.groups_test else []
+    if number.keys().isdisjoint(testers):
+        return names, owner
     return names, np.concatenate([owner, [number.get(name, len(names)) for name in testers]])
 
 
@@ -166,7 +165,7 @@ def _target_scaler(y: Array) -> Scaler:
     return Scaler(center=float(y.mean()), spread=float(y.std()) if y.min() < y.max() else 1.0)
 
 
-def _stratified(y: Array, rng: np.random.Generator, jitter: bool = False) -> Array:
+def _stratified(y: Array, rng: Generator, jitter: bool = False) -> Array:
     """A random order in which every stretch has the same mix of classes as the whole.
 
     Without `jitter`, a class with a row or two never lands near either end.
@@ -178,7 +177,7 @@ def _stratified(y: Array, rng: np.random.Generator, jitter: bool = False) -> Arr
     return shuffled[np.argsort((rank + offset) / counts[label], kind="stable")]
 
 
-def _hold_out(data: Dataset, rng: np.random.Generator) -> tuple[Array, Rows, Rows]:
+def _hold_out(data: Dataset, rng: Generator) -> tuple[Array, Rows, Rows]:
     """The positions of the training rows, then the validation and test rows: 70/10/20.
 
     If the data has its own test rows, the rest are cut 90/10.
@@ -193,9 +192,7 @@ def _hold_out(data: Dataset, rng: np.random.Generator) -> tuple[Array, Rows, Row
     return _three_sets(data, *_cut(data, order))
 
 
-def _hold_out_each(
-    data: Dataset, owner: Array, rng: np.random.Generator
-) -> tuple[Array, Rows, Rows]:
+def _hold_out_each(data: Dataset, owner: Array, rng: Generator) -> tuple[Array, Rows, Rows]:
     """The same cut within each client. The smallest client that has an id decides its side."""
     chosen = _one_for_each_id(data, np.argsort(np.bincount(owner)[owner], kind="stable"))
     cuts = []
@@ -231,7 +228,7 @@ def _three_sets(data: Dataset, *sides: Array) -> tuple[Array, Rows, Rows]:
     training, validation, testing = sides
     everything = Rows(data.X, data.y, np.arange(len(data.y)))
     test = everything.take(testing)
-    if data.X_test is not None and data.y_test is not None:
+    if data.X_test is not None:
         test = Rows(data.X_test, data.y_test, len(data.y) + np.arange(len(data.y_test)))
     return training, everything.take(validation), test
 
@@ -250,7 +247,7 @@ def _alternate(y: Array, n: int) -> Array:
 
 
 def _shifted(
-    rows: Rows, shift: str, modality: Array, limits: tuple[float, float], rng: np.random.Generator
+    rows: Rows, shift: str, modality: Array, limits: tuple[float, float], rng: Generator
 ) -> Rows:
     """The rows as their modalities show them. `limits` are black and white, in the data's units."""
     black, white = limits
@@ -260,7 +257,7 @@ def _shifted(
 
 
 def _matching(
-    y: Array, row_modality: Array, mixes: Array, modality: Array, rng: np.random.Generator
+    y: Array, row_modality: Array, mixes: Array, modality: Array, rng: Generator
 ) -> list[Array]:
     """For each client, as many shared rows as can have its mix of classes and its modality."""
     piles = {

@@ -32,28 +32,24 @@ def check_record(encoding: Any) -> None:
                 f"up to version {VERSION}: upgrade fedlite"
             )
         case {"version": 1 | 2}:
-            columns_fit = "columns" not in encoding or _are_columns(encoding["columns"])
+            columns_fit = all(map(_is_column, encoding.get("columns") or ()))
             if columns_fit and ("gaps" not in encoding or _are_gaps(encoding["gaps"])):
                 return
     raise FedliteError("the record of the table's columns is damaged")
 
 
-def _are_columns(columns: Any) -> bool:
-    return isinstance(columns, list | tuple) and bool(columns) and all(map(_is_column, columns))
-
-
 def _is_column(column: Any) -> bool:
     match column:
-        case {"name": str(), "kind": "number"}:
-            return True
         case {"name": str(), "kind": "category", "categories": [*categories]}:
             return all(isinstance(category, str) for category in categories)
+        case {"name": str(), "kind": "number"}:
+            return True
     return False
 
 
 def _are_gaps(gaps: Any) -> bool:
     match gaps:
         case {"medians": [*medians], "marked": [*marked]}:
-            placed = all(isinstance(i, int) and 0 <= i < len(medians) for i in marked)
+            placed = all(i in range(len(medians)) for i in marked)
             return placed and all(isinstance(median, int | float) for median in medians)
     return False

@@ -6,16 +6,17 @@ Each modality maps images (rows, 1 or 3, height, width) in [0, 1] to three chann
 from functools import cache
 
 import numpy as np
+from numpy.random import Generator
 
 from fedlite.backend import Array
 from fedlite.checks import FedliteError
 
 
-def gray(x: Array, rng: np.random.Generator) -> Array:
+def gray(x: Array, rng: Generator) -> Array:
     return x.mean(axis=1, keepdims=True).repeat(3, axis=1)
 
 
-def color(x: Array, rng: np.random.Generator) -> Array:
+def color(x: Array, rng: Generator) -> Array:
     """|P − x|, where P is a random crop of a photograph, drawn once for each image."""
     photos, size = _photos(), x.shape[2:]
     if np.greater(size, photos.shape[2:]).any():
@@ -25,7 +26,7 @@ def color(x: Array, rng: np.random.Generator) -> Array:
     return np.abs(crops[photo, :, top, left] - x)
 
 
-def edge(x: Array, rng: np.random.Generator) -> Array:
+def edge(x: Array, rng: Generator) -> Array:
     """min(√(Sx² + Sy²)/4, 1), where Sx and Sy are the zero-padded 3×3 Sobel filters."""
     p = np.pad(x.mean(axis=1), [(0, 0), (1, 1), (1, 1)])
     across, down = p[:, :, 2:] - p[:, :, :-2], p[:, 2:] - p[:, :-2]
@@ -37,7 +38,7 @@ def edge(x: Array, rng: np.random.Generator) -> Array:
 SHIFTS = {"gray-color": (gray, color), "color-edge": (color, edge)}
 
 
-def render(shift: str, x: Array, modality: Array, rng: np.random.Generator) -> Array:
+def render(shift: str, x: Array, modality: Array, rng: Generator) -> Array:
     """Each image in the first (0) or second (1) modality of the shift."""
     shifted = np.empty((len(x), 3, *x.shape[2:]), np.float32)
     for m, camera in enumerate(SHIFTS[shift]):

@@ -2,15 +2,15 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from fedlite.checks import FedliteError
-from fedlite.data.dataset import Dataset, Task, plain_name
+from fedlite.data.dataset import Dataset, plain_name
 from fedlite.data.download import FILES, URLS, cache_folder, fetch
-from fedlite.data.files import not_read, reading, visible
+from fedlite.data.files import ENDING, not_read, reading, visible
 from fedlite.data.formats.cifar import read_cifar
 from fedlite.data.formats.idx import read_emnist, read_mnist
 from fedlite.data.formats.images import read_images
@@ -18,8 +18,8 @@ from fedlite.data.formats.leaf import leaf_files, read_leaf
 from fedlite.data.formats.npz import read_npz
 from fedlite.data.formats.svhn import read_svhn
 from fedlite.data.formats.tiny_imagenet import read_tiny_imagenet, tiny_imagenet_folder
-from fedlite.data.options import Options, column_name, column_names, height_and_width
-from fedlite.data.table.folder import ENDING, table_files
+from fedlite.data.options import Options, as_option
+from fedlite.data.table.folder import table_files
 
 NAMES = ("digits", "mnist", "fashion-mnist", "emnist", "femnist", "cifar-10", "cifar-100", "svhn")
 READERS: dict[str, tuple[str, Callable[[Path], Dataset]]] = {  # with the file names each reads
@@ -47,29 +47,19 @@ TABLE_OPTIONS = (
 )
 SUBFOLDERS = ("raw", "gzip", "cifar-10-batches-bin", "cifar-100-binary")  # left by unpacking
 PICKLED_CIFAR = r"cifar-100?-python.*|cifar-10-batches-py|data_batch_\d|test_batch"
+FEMNIST_STEPS = (
+    "femnist has no direct download. Get https://github.com/TalwalkarLab/leaf. In its "
+    "data/femnist, change Image.ANTIALIAS to Image.LANCZOS in preprocess/data_to_json.py, run "
+    "'./preprocess.sh -s niid --sf 0.05 -k 0 -t sample', and put the folders data/train and "
+    "data/test in {}, or give the path of a folder that has them"
+)
 FASHION_DEBIAN = Path("/usr/share/datasets/fashion-mnist")  # from dataset-fashion-mnist
 FASHION_CLASSES = (
     "T-shirt/top,Trouser,Pullover,Dress,Coat,Sandal,Shirt,Sneaker,Bag,Ankle boot".split(",")
 )
 
 
-def load(
-    source: Any,
-    *,
-    label: str | int | None = None,
-    client_column: str | int | None = None,
-    fallback: Any = None,
-    task: Task | None = None,
-    missing: Literal["fill", "drop", "error"] = "fill",
-    drop: str | int | Iterable[str | int] = (),
-    categorical: str | int | Iterable[str | int] = (),
-    test_column: str | int | None = None,
-    id_column: str | int | None = None,
-    as_is: str | int | Iterable[str | int] = (),
-    header: bool | None = None,
-    encoding: str | None = None,
-    image_size: int | tuple[int, int] | None = None,
-) -> Dataset:
+def load(source: Any, *, fallback: Any = None, **arguments: Any) -> Dataset:
     """Load a data set by name, or from a table, a data frame, an .npz file or a folder.
 
     The names are digits, mnist, fashion-mnist, emnist, femnist, cifar-10, cifar-100 and svhn. With
@@ -78,16 +68,22 @@ def load(
     as CLASS/* or as train/CLASS/* with test/CLASS/*. `image_size` resizes images to a side, or to
     (height, width).
 
-    In a table or an .npz file, `label` names what is predicted, which is continuous if task is
-    "regression". `client_column` gives each row's client, and `test_column` marks the test rows.
-    `missing` says whether a missing value is filled, drops its row, or is an error.
+    For a table or an .npz file:
 
-    Rules give a table's other columns their roles, and `data.account` lists them. Those in `drop`
-    are left out, those in `categorical` are categories, and no rule applies to those in `as_is`.
-    Rows that agree in `id_column` are never parted into training and test. With `test_column` or
-    `id_column` False, none is looked for. With header=False the columns are named 0, 1, …;
-    header=True accepts names that look like data. `encoding` names that of a text file
-    that is not UTF-8, such as "cp1252".
+    label          what is predicted
+    task           "classification", or "regression" for a continuous label
+    client_column  gives each row's client
+    test_column    marks the test rows. False turns the rules on the test set off
+    missing        "fill" a missing value (the default), "drop" its row, or "error"
+
+    Rules give a table's other columns their roles, which `data.account` lists. To overrule them:
+
+    drop           columns to leave out
+    categorical    columns to take as categories
+    as_is          columns to which no rule applies
+    id_column      rows that agree in it are never parted into training and test. False is none
+    header         False names the columns 0, 1, …; True accepts names that look like data
+    encoding       that of a text file that is not UTF-8, such as "cp1252"
 
     >>> load("digits")
     Dataset(digits: 1797 rows of shape (1, 8, 8), 10 classes)
@@ -95,20 +91,8 @@ def load(
     array([[3., 1., 0.],
            [9., 0., 1.]])
     """
-    options = Options(
-        label=column_name(label),
-        client_column=column_name(client_column),
-        test_column=column_name(test_column),
-        task=task,
-        missing=missing,
-        drop=column_names(drop),
-        categorical=column_names(categorical),
-        id_column=column_name(id_column),
-        as_is=column_names(as_is),
-        header=header,
-        encoding=encoding,
-        image_size=height_and_width(image_size),
-    )
+    given = {name: as_option(name, value) for name, value in arguments.items() if value is not None}
+    options = Options(**given)
     if fallback is not None:
         if str(source) not in NAMES:
             raise FedliteError(f"fallback is for the named data sets: {', '.join(NAMES)}")
@@ -191,7 +175,10 @@ def _by_name(name: str, download: bool) -> Dataset:
         return Dataset(digits.images, digits.target, name=name)
     paths = _on_disk(name)
     if name == "femnist":
-        return _femnist(paths)
+        if not paths:
+            raise FedliteError(FEMNIST_STEPS.format(cache_folder(name)))
+        with reading(cache_folder(name)):
+            return read_leaf(paths, name, Options())
     # Debian compresses the files anew, so its copies do not have the downloads' checksums.
     if download and not (paths and paths[0].parent == FASHION_DEBIAN):
         paths = fetch(name)
@@ -199,18 +186,6 @@ def _by_name(name: str, download: bool) -> Dataset:
         if name == "fashion-mnist":
             return read_mnist(paths[0], name, FASHION_CLASSES)
         return READERS[name][1](paths[0])
-
-
-def _femnist(files: list[Path]) -> Dataset:
-    if files:
-        with reading(files[0].parent):
-            return read_leaf(files, "femnist", Options())
-    raise FedliteError(
-        "femnist has no direct download. Get https://github.com/TalwalkarLab/leaf. In its "
-        "data/femnist, change Image.ANTIALIAS to Image.LANCZOS in preprocess/data_to_json.py, run "
-        "'./preprocess.sh -s niid --sf 0.05 -k 0 -t sample', and put the folders data/train and "
-        f"data/test in {cache_folder('femnist')}, or give the path of a folder that has them"
-    )
 
 
 def _by_path(path: Path, options: Options) -> Dataset:

@@ -5,12 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.random import Generator
 
 from fedlite.backend import Array
 from fedlite.checks import Count, FedliteError, Positive, Settings, unknown
 from fedlite.data.dataset import plain_name
-
-Generator = np.random.Generator
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,7 @@ class ClassImbalance(Split):
     def deal(self, y: Array, n_clients: int, rng: Generator) -> list[Array]:
         supply = np.bincount(y)
         classes = np.arange(len(supply))
-        k = self._n_classes(y, n_clients)
+        k = 1 + np.arange(n_clients)[:, None] * classes[-1] // max(n_clients - 1, 1)
         largest = min(self.size, len(y) // (1 if self.share_rows else n_clients))
         for size in range(largest, min(self.size, len(classes)) - 1, -1):
             counts = (size + classes) // k * (classes < k)  # k numbers that add up to size
@@ -93,10 +92,8 @@ class ClassImbalance(Split):
         )
 
     def mixes(self, y: Array, dealt: list[Array], rng: Generator) -> Array:
-        return np.arange(y.max() + 1) < self._n_classes(y, len(dealt))
-
-    def _n_classes(self, y: Array, n_clients: int) -> Array:
-        return 1 + np.arange(n_clients)[:, None] * y.max() // max(n_clients - 1, 1)
+        """A client's classes in equal shares, which its few rows may not divide into."""
+        return super().mixes(y, dealt, rng) > 0
 
 
 @dataclass(frozen=True)

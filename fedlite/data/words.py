@@ -1,6 +1,7 @@
 """How people write names: the words for the test set, and one name in several spellings."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 import numpy as np
@@ -41,7 +42,8 @@ def marked_for_testing(marks: Array, column: str) -> Array:
     if not all(parts.values()) or len(set(parts.values())) < 2:
         raise ValueError(
             f"{column!r} has {list(parts)[:8]}. Mark every row as train or test, or as true for a "
-            'test row, and have both kinds; or pass test_column=False (--test-column "")'
+            "test row, and have both kinds. If it is no split, pass test_column=False "
+            '(--test-column ""), or name it in as_is= to keep it as a feature'
         )
     return np.isin(marks, [mark for mark in parts if parts[mark] == "test"])
 
@@ -57,6 +59,11 @@ def first_spellings(names: Iterable[str]) -> dict[str, str]:
     first: dict[str, str] = {}
     spellings = {}
     for name in names:
-        stem = name.removesuffix(".") or name
+        stem = stem_of(name)
         spellings[name] = first.setdefault(stem.casefold() if len(stem) > 1 else stem, name)
     return spellings
+
+
+def stem_of(name: str) -> str:
+    """A name without a closing full stop, and with plain letters for full-width ones."""
+    return unicodedata.normalize("NFKC", name).removesuffix(".") or name

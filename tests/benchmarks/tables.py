@@ -11,7 +11,6 @@ import resource
 import sys
 import tempfile
 import time
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +18,14 @@ import pandas as pd
 
 import fedlite as fl
 
-KINDS = ("whole numbers", "4 decimals", "17 digits", "text and gaps", "decimal commas")
+KINDS = (
+    "whole numbers",
+    "4 decimals",
+    "17 digits",
+    "text and gaps",
+    "decimal commas",
+    "patients' ids",
+)
 
 
 def write(path, kind, n_rows):
@@ -32,6 +38,9 @@ def write(path, kind, n_rows):
         frame = frame.mask(rng.random(X.shape) < 0.05)
         for name in "x0", "x1", "x2":
             frame[name] = rng.choice(["north", "south", "far east"], n_rows)
+    if kind == "patients' ids":
+        frame["x0"] = range(n_rows)
+        frame["patient_id"] = [f"P{i // 5}" for i in range(n_rows)]
     frame["label"] = rng.choice(["ill", "well"], n_rows)
     frame.to_csv(path, index=False, **dialect(kind))
 
@@ -42,7 +51,6 @@ def dialect(kind):
 
 def measure(reader, path, kind):
     """Seconds and megabytes."""
-    warnings.simplefilter("ignore")
     before, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.process_time()
     if reader == "pandas":
         pd.read_csv(path, **dialect(kind))

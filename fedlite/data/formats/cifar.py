@@ -9,12 +9,12 @@ import numpy as np
 
 from fedlite.backend import Array
 from fedlite.data.dataset import Dataset
-from fedlite.data.files import names_of, opened, read_whole, reading
+from fedlite.data.files import names_of, opened, read_whole
 
 PIXELS = 3 * 32 * 32
 MAX_MEMBERS = 1000  # the real archives have under ten
 BATCHES = {  # the last holds the test rows
-    10: [*(f"data_batch_{i}.bin" for i in range(1, 6)), "test_batch.bin"],
+    10: [f"data_batch_{i}.bin" for i in "12345"] + ["test_batch.bin"],
     100: ["train.bin", "test.bin"],
 }
 CLASS_LISTS = {10: "batches.meta.txt", 100: "fine_label_names.txt"}
@@ -22,14 +22,16 @@ CLASS_LISTS = {10: "batches.meta.txt", 100: "fine_label_names.txt"}
 
 def read_cifar(path: Path, n_classes: int) -> Dataset:
     """`path` is the archive, or any one of the .bin files from it."""
-    batches, class_list = BATCHES[n_classes], CLASS_LISTS[n_classes]
+    batches = BATCHES[n_classes]
+    class_list = CLASS_LISTS[n_classes]
     wanted = [*batches, class_list]
     files = _from_folder(path.parent, wanted) if path.suffix == ".bin" else _untar(path, wanted)
     if missing := [name for name in batches if name not in files]:
         raise ValueError(f"CIFAR-{n_classes}'s binary version also needs {', '.join(missing)}")
     label_bytes = 1 if n_classes == 10 else 2  # CIFAR-100 has a coarse label before the fine one
     Xs, ys = zip(*(_records(name, files[name], label_bytes, n_classes) for name in batches))
-    X, y = np.concatenate(Xs[:-1]), np.concatenate(ys[:-1])
+    X = np.concatenate(Xs[:-1])
+    y = np.concatenate(ys[:-1])
     names = names_of(y, files[class_list].decode().split()) if class_list in files else None
     return Dataset(X, y, Xs[-1].copy(), ys[-1], class_names=names, name=f"cifar-{n_classes}")
 
@@ -59,13 +61,11 @@ def _untar(path: Path, wanted: list[str]) -> dict[str, bytearray]:
     # Unpacked first, so that the limit and gzip's checksum cover the archive's headers too.
     with opened(path) as file:
         unpacked = io.BytesIO(read_whole(file))
-    files = {}
-    with reading(path), tarfile.open(fileobj=unpacked, mode="r:") as archive:
+    with tarfile.open(fileobj=unpacked, mode="r:") as archive:
         members = list(islice(archive, MAX_MEMBERS + 1))
         if len(members) > MAX_MEMBERS:
             raise ValueError(f"its number of files is over the limit of {MAX_MEMBERS:,}")
         plain = {PurePosixPath(m.name).name: m for m in members if m.isfile() and not m.issparse()}
-        for name in plain.keys() & wanted:
-            if content := archive.extractfile(plain[name]):
-                files[name] = read_whole(content)
-    return files
+        return {
+            name: read_whole(archive.extractfile(plain[name])) for name in plain.keys() & wanted
+        }

@@ -1,9 +1,7 @@
 """MNIST, Fashion-MNIST and EMNIST, which come as IDX files."""
 
 import math
-import os
 import string
-import struct
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -36,7 +34,7 @@ def read_emnist(path: Path) -> Dataset:
         X, y, X_test, y_test = (_unzip(path, f"gzip/{file}.gz") for file in files)
     else:
         X, y, X_test, y_test = (_find(path.parent, file) for file in files)
-    X, X_test = X.swapaxes(1, 2).copy(), X_test.swapaxes(1, 2).copy()  # stored column by column
+    X, X_test = (images.mT.copy() for images in (X, X_test))  # stored column by column
     return Dataset(X, y, X_test, y_test, class_names=names_of(y, CHARACTERS), name="emnist")
 
 
@@ -44,25 +42,26 @@ def _find(folder: Path, name: str) -> Array:
     for spelling in name, f"{name}.gz", name.replace("-idx", ".idx"):
         if (folder / spelling).is_file():
             with opened(folder / spelling) as file:
-                return _idx(file, 3 if "idx3" in name else 1)
+                return _idx(file)
     raise ValueError(f"{name}.gz is missing")
 
 
 def _unzip(path: Path, name: str) -> Array:
     with opened(path) as file, zipfile.ZipFile(file) as archive, reading(path / name):
-        return _idx(archive.open(name), 3 if "idx3" in name else 1)
+        return _idx(archive.open(name))
 
 
-def _idx(file: IO[bytes], n_axes: int) -> Array:
+def _idx(file: IO[bytes]) -> Array:
     """An IDX file of bytes: 0, 0, 8, the number of axes, a big-endian size for each, the data."""
     file = gunzipped(file)
-    header = file.read(4 + 4 * n_axes)
-    if len(header) < 4 + 4 * n_axes or header[:4] != bytes([0, 0, 8, n_axes]):
-        raise ValueError(f"it does not start like an IDX file of bytes with {n_axes} axes")
-    shape = struct.unpack(f">{n_axes}I", header[4:])
+    start = file.read(4)
+    if start not in (b"\0\0\x08\x01", b"\0\0\x08\x03"):
+        raise ValueError("it does not start like an IDX file of labels or images")
+    shape = np.frombuffer(file.read(4 * start[3]), ">u4").tolist()
     check_size(shape)
-    file.seek(math.prod(shape) - 1, os.SEEK_CUR)
+    data_at = file.tell()
+    file.seek(data_at + math.prod(shape) - 1)
     if len(file.read(2)) != 1:  # the last byte, and no more
         raise ValueError(f"its length does not fit the shape {shape} that its header gives")
-    file.seek(len(header))
+    file.seek(data_at)
     return np.frombuffer(bytearray(file.read()), np.uint8).reshape(shape)

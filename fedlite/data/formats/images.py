@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterable
-from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +28,7 @@ def read_images(folder: Path, size: Size = None) -> Dataset:
     return Dataset(X[:n], y[:n], *own_test, name=folder.name, encoding=FROM_IMAGE_FILES)
 
 
-def read_new_images(sources: Iterable[str | PathLike], shape: tuple[int, ...]) -> Array:
+def read_new_images(sources: Iterable, shape: tuple[int, ...]) -> Array:
     """Image files, and those in folders by name, with the size and channels of a model's input."""
     paths: list[Path] = []
     for source in sources:
@@ -42,40 +41,31 @@ def read_new_images(sources: Iterable[str | PathLike], shape: tuple[int, ...]) -
 
 def _train_and_test(folder: Path) -> tuple[list[Path], list[Path]]:
     folders = _folders(folder)
-    # A folder named train that holds no folders is a class, like bus and tram.
-    train = next(filter(_folders, _named("train", folders)), None)
-    if train is None and len(folders) == 1 and _folders(folders[0]):  # left by unpacking
+    # Of train and seg_train, the plainest name wins. One that holds no folders is a class.
+    by_length = sorted(folders, key=lambda path: -len(path.name))
+    named = {split_name(path.name)[1]: path for path in by_length if _folders(path)}
+    train = named.get("train")
+    if train is None and len(folders) == 1 and named:  # left by unpacking
         not_read([path for path in visible(folder) if path not in folders])
         return _train_and_test(folders[0])
     if train is None:
-        if odd := [path.name for path in folders if path.name.lower() in ("test", "testing")]:
+        if any(path.name.lower() in ("test", "testing") for path in folders):
             raise ValueError(
-                f"{odd[0]} may be a class, or the test set: rename it, or move the class folders "
+                "test may be a class, or the test set: rename it, or move the class folders "
                 "beside it into a folder named train"
             )
         return _listing(folder), []
-    tests = _named("test", folders)
-    not_read([path for path in visible(folder) if path not in [train, *tests[:1]]])
-    if tests and not _is_labelled(tests[0], train):
-        not_read(tests[:1], ", which has no folder for each class. Test rows come from training")
-        tests = []
-    return _listing(train), _listing(tests[0]) if tests else []
+    # Test images without labels lie loose, or all in one folder such as test/unknown.
+    test = named.get("test")
+    if test and len(classes := _folders(test)) == 1 and not (train / classes[0].name).is_dir():
+        test = None
+    unread = [path for path in visible(folder) if path not in (train, test)]
+    not_read(unread, ". Only train and test are, if they have a folder for each class")
+    return _listing(train), _listing(test) if test else []
 
 
 def _folders(folder: Path) -> list[Path]:
     return [path for path in visible(folder) if path.is_dir()]
-
-
-def _named(part: str, folders: list[Path]) -> list[Path]:
-    """Those named for a part, as in Training or seg_train, the plainest name first."""
-    named = [path for path in folders if split_name(path.name)[1] == part]
-    return sorted(named, key=lambda path: len(path.name))
-
-
-def _is_labelled(test: Path, train: Path) -> bool:
-    """Unlabelled images lie loose, or all in one folder such as test/unknown."""
-    classes = [path.name for path in _folders(test)]
-    return len(classes) > 1 or any((train / name).is_dir() for name in classes)
 
 
 def _listing(folder: Path) -> list[Path]:
@@ -85,7 +75,7 @@ def _listing(folder: Path) -> list[Path]:
             f"{folder.name} has neither tables, nor the files of a known data set, nor a folder "
             "for each class, as in CLASS/*.jpg or train/CLASS/*.jpg"
         )
-    if empty := [path for path, images in classes.items() if not images]:
+    if empty := [path for path in classes if not classes[path]]:
         raise ValueError(f"the class folder {empty[0]} is empty")
     not_read([path for path in visible(folder) if path not in classes])
     return [image for images in classes.values() for image in images]

@@ -1,19 +1,16 @@
 """The JSON files that LEAF's scripts write: FEMNIST, or any data set whose rows are numbers."""
 
 import json
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fedlite.backend import Array
-from fedlite.data.dataset import Dataset
+from fedlite.data.dataset import Dataset, with_test_rows
 from fedlite.data.files import check_size, names_of, opened, read_whole, visible
 from fedlite.data.formats.idx import CHARACTERS
 from fedlite.data.options import Options
-
-User = tuple[str, Array, list[Any]]  # its name, and its x and y in one file
 
 
 def leaf_files(folder: Path) -> list[Path]:
@@ -32,51 +29,35 @@ def _json_files(folder: Path) -> list[Path]:
 
 def read_leaf(paths: list[Path], name: str, options: Options) -> Dataset:
     """Each user is a client. The files in a folder named test hold the users' own test rows."""
-    train: list[User] = []
-    test: list[User] = []
-    n_rows = 0
+    Xs = []
+    ys = []
+    users = []
+    in_test = []
     has_parts = any(path.parent.name == "train" for path in paths)
     for path in paths:
         with opened(path) as file:
             for user, rows in _users(json.loads(read_whole(file))).items():
-                X = _features(user, rows["x"])
-                n_rows += len(X)
-                check_size((n_rows, X.shape[1]), X.itemsize)
-                (test if has_parts and path.parent.name == "test" else train).append(
-                    (user, X, rows["y"])
-                )
-    if not train:
-        raise ValueError("no user has any training rows")
-    if train[0][1].shape[1] == 28 * 28:
-        return _femnist(train + test)
+                Xs.append(_features(user, rows["x"]))
+                ys += rows["y"]
+                users += [user] * len(rows["y"])
+                in_test += [has_parts and path.parent.name == "test"] * len(rows["y"])
+                check_size((len(ys), Xs[-1].shape[1]), item_bytes=4)
+    X = np.concatenate(Xs)
+    y = np.array(ys)
+    if X.shape[1] == 28 * 28:  # FEMNIST's rows are pooled, and each writer's are cut anew
+        images = X.reshape(-1, 28, 28)
+        names = names_of(y, CHARACTERS)
+        return Dataset(images, y, class_names=names, name="femnist", groups={"writer": users})
     column = options.client_column or "user"
-    users, X, y = _pooled(train)
-    test_users, X_test, y_test = _pooled(test) if test else (None, None, None)
-    return Dataset(
+    return with_test_rows(
+        np.array(in_test),
         X,
         y,
-        X_test,
-        y_test,
+        {column: np.array(users)},
         name=name,
-        groups={column: users},
-        groups_test=None if test_users is None else {column: test_users},
         client_column=column,
         task=options.task,
     )
-
-
-def _femnist(writers: list[User]) -> Dataset:
-    """All the files' rows are pooled, and each writer's are cut anew."""
-    names, X, labels = _pooled(writers)
-    X = X.reshape(-1, 28, 28)
-    y = np.array(labels)
-    class_names = names_of(y, CHARACTERS)
-    return Dataset(X, y, class_names=class_names, name="femnist", groups={"writer": names})
-
-
-def _pooled(users: list[User]) -> tuple[Array, Array, list[Any]]:
-    names, Xs, ys = zip(*users)
-    return np.repeat(names, list(map(len, ys))), np.concatenate(Xs), list(chain(*ys))
 
 
 def _users(content: Any) -> dict[str, Any]:

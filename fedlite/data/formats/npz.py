@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fedlite.backend import Array
-from fedlite.data.dataset import Dataset, has_channels_last
+from fedlite.data.dataset import Dataset, has_channels_last, take
 from fedlite.data.files import check_size, opened, reading
 from fedlite.data.options import Options
 from fedlite.data.words import marked_for_testing
@@ -26,11 +26,10 @@ def read_npz(path: Path, options: Options) -> Dataset:
             if test:
                 raise ValueError("it has X_test already: leave test_column out")
             is_test = marked_for_testing(train["mark"].astype(str), options.test_column)
-            test = _take(train, is_test)
-            train = _take(train, ~is_test)
+            test = take(train, is_test)
+            train = take(train, ~is_test)
         notes: list[str] = []
         train, test = (_usable(part, options.missing, notes) for part in (train, test))
-        has_nan = any(_missing(part["X"]).any() for part in (train, test) if "X" in part)
         return Dataset(
             train["X"],
             train["y"],
@@ -40,7 +39,7 @@ def read_npz(path: Path, options: Options) -> Dataset:
             groups={client: train["client"]} if client else None,
             groups_test={client: test["client"]} if "client" in test else None,
             task=options.task,
-            missing="fill" if has_nan and options.missing == "fill" else "error",
+            missing="fill" if options.missing == "fill" else "error",
             account="\n".join(notes),
         )
 
@@ -69,10 +68,6 @@ def read_arrays(path: Path, names: dict, ending: str, required: bool = True) -> 
     return found
 
 
-def _take(arrays: Arrays, rows: Array) -> Arrays:
-    return {role: array[rows] for role, array in arrays.items()}
-
-
 def _missing(array: Array) -> Array:
     """The rows of a table or of a list of labels that have NaN or no text."""
     blank = array == "" if array.dtype.kind == "U" else array != array  # only NaN is not itself
@@ -84,5 +79,5 @@ def _usable(arrays: Arrays, missing: str, notes: list[str]) -> Arrays:
     for role in {"fill": "y", "drop": "yX", "error": ""}[missing]:
         if role in arrays and (rows := _missing(arrays[role])).any():
             notes.append(f"rows left out, with a missing value in {role}: {rows.sum():,}")
-            arrays = _take(arrays, ~rows)
+            arrays = take(arrays, ~rows)
     return arrays

@@ -1,57 +1,58 @@
-"""A table before it is understood: named columns that hold either numbers or tidy text."""
+"""A table's cells, read as people write them: as text, as missing values, or as numbers."""
 
 import re
-import textwrap
-import unicodedata
-from collections import Counter
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
+from textwrap import shorten
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
-from pandas import DataFrame, Series, concat, isna
+from pandas import DataFrame, Series, isna
 
 from fedlite.backend import Array
 from fedlite.data.dataset import plain_name
+from fedlite.data.files import check_shape
 
-MAX_COLUMNS = 100_000
-MAX_CELLS = 100_000_000
 MAX_CELL = 131_072  # characters
 MAX_NAME = 300  # characters in the name of a column, class, client or category
-MISSING = r"(?i)|n/?a|n\.a\.|#n/a|<na>|nan|null|\\n|\?"
+LARGEST = 1e100  # scaling squares each number
 NO_HEADER = "If the first row is data, pass header=False (--no-header): columns are then 0, 1, ..."
+
+# Patterns for a whole cell.
+MISSING = r"(?i:|n/?a|n\.a\.|#n/a|<na>|nan|null|\\n|\?)"
+NO_NUMBER = rf"(?i:{MISSING}|--|[-–—.]|#(div/0!|value!|ref!|num!|name\?|null!))"
+WITH_POINT = r"[-+−]?(([1-9]\d{0,2}([, '’]\d{3})++(?!\d)|\d++)([.]\d*+)?|[.]\d++)([eE][-+−]?\d++)?"
+WITH_COMMA = r"[-+−]?(([1-9]\d{0,2}([. '’]\d{3})++(?!\d)|\d++)([,]\d*+)?|[,]\d++)([eE][-+−]?\d++)?"
+NUMBER = f"{WITH_POINT}|{WITH_COMMA}"
+NUMERIC = f"{NUMBER}|{NO_NUMBER}|(?i:true|false)"
 
 
 class Table:
-    """The first columns of a frame under `names`. Its index has the rows' numbers in their file."""
+    """The first columns of a frame, under `names`. Its index has each row's number in its file."""
 
     has_types = False  # as a data frame has, in which "1" is text
-    as_is: Container[str] = ()  # the columns that no rule applies to
-    assumed_marks: Mapping[str, str] = {".": "."}  # see `as_numbers`
-    misfits: Sequence[int] = ()  # the rows with too few or too many cells
+    mark = ""  # the decimal mark that the table's first rows prove, if any
+    delimiter = ""
 
-    def __init__(self, frame: DataFrame, names: Iterable[Any], notes: list[str]) -> None:
+    def __init__(self, frame: DataFrame, names: Iterable, notes: list[str]) -> None:
         check_shape(*frame.shape)
         self.notes = notes  # what was left out or changed, for the account
-        self.in_folder = frame.index.nlevels > 1
+        self.misfits: list[int] = []  # the rows with too few or too many cells
         self.categorical: set[str] = set()
-        self.names: dict[str, str] = {}  # the table's spelling of each plain name
-        columns = {}
-        for i, (given, (_, column)) in enumerate(zip(names, frame.items())):
+        self.names: dict[str, str] = {}  # the table's own spelling of each plain name
+        for i, given in enumerate(names):
             name = tidy(given).removeprefix("# ") or f"Unnamed: {i}"  # savetxt writes the #
             if len(name) > MAX_NAME or self.find(name):
                 raise ValueError(
-                    f"the name {name[:60]!r} is used twice, or has over {MAX_NAME} characters: "
+                    f"the name {name!r:.60} is used twice, or has over {MAX_NAME} characters: "
                     f"rename the column. {NO_HEADER}"
                 )
             self.names[plain_name(name)] = name
-            columns[name] = (
-                Series(each(column), frame.index, "category") if is_text(column) else column
-            )
-        self.frame = concat(columns, axis=1)
+        self.frame = frame.iloc[:, : len(self.names)].set_axis(self.names.values(), axis=1)
 
-    def find(self, name: str | None) -> str | None:
-        """The table's own spelling of a column's name."""
-        return self.names.get(plain_name(name or ""))
+    def find(self, name: str | None) -> str:
+        """The table's own spelling of a column's name, or "" if it has no such column."""
+        return self.names.get(plain_name(name or ""), "")
 
     def __getitem__(self, name: str) -> Series:
         if found := self.find(name):
@@ -62,26 +63,76 @@ class Table:
         return {self[name].name for name in names}
 
     def leave_out(self, rows: Array, why: str) -> None:
+        if rows.all():
+            raise ValueError(f"every row would be left out ({why}): fill in the missing values")
         if rows.any():
             first = place(self.frame.index[rows][0])
             self.notes.append(f"rows left out, {why}: {rows.sum():,}, the first in {first}")
             self.frame = self.frame[~rows]
-            if rows.all():
-                raise ValueError(f"every row is left out ({why}): fill in the missing values")
+
+    def numbers(self, name: str) -> Array:
+        """A column as numbers, with NaN for a missing one."""
+        column = self[name]
+        values = self._parsed(column) if is_text(column) else np.asarray(column, float)
+        refuse(column, abs(values) > LARGEST, f", which is beyond {LARGEST}: blank the cell")
+        return values
+
+    def _parsed(self, column: Series) -> Array:
+        refuse(
+            column,
+            ~matches(column, NUMERIC),
+            ", which is not a number: write a plain number there or blank the cell, or pass "
+            f"categorical={column.name!r} (--categorical) or drop={column.name!r} (--drop)",
+        )
+        # 1,234 means what its column's other cells say, or else what the other columns say.
+        cells = distinct(column)
+        mark = proven_marks(cells)
+        if not mark:
+            mark = self.mark
+            if self.delimiter != ";" and "," not in "".join(cells):  # 1.234 is then a decimal
+                mark = "" if "," in mark else "."
+        if len(mark) != 1:
+            refuse(
+                column,
+                matches(column, r".*\d[.,]\d.*"),
+                ", and the column's decimal mark is unclear: use one mark, and no thousands "
+                "separators. If 1,234 or 1.234 is a decimal, add a fourth decimal to one number",
+            )
+
+        def value(cell: str) -> float:
+            if not re.fullmatch(NUMBER, cell):
+                return {"true": 1.0, "false": 0.0}.get(cell.lower(), np.nan)
+            return float(re.sub(rf"[^-+−\deE{mark}]", "", cell).replace(",", ".").replace("−", "-"))
+
+        return each(column, value)
 
 
-def tidy(cell: Any) -> str:
+def proven_marks(cells: Iterable[str]) -> str:
+    """The decimal marks without which some cell would be no number.
+
+    >>> proven_marks(["1,5", "7"]), proven_marks(["1,234", "one"]), proven_marks(["1,5", "1.5"])
+    (',', '', '.,')
+    """
+    text = "\n".join(cells)
+    only = {
+        ".": f"(?m)^(?!({WITH_COMMA})$){WITH_POINT}$",
+        ",": f"(?m)^(?!({WITH_POINT})$){WITH_COMMA}$",
+    }
+    return "".join(mark for mark in only if re.search(only[mark], text))
+
+
+def tidy(value: Any) -> str:
     """A value as text, without spare spaces, a date's midnight, or two ways to write one accent.
 
     >>> tidy(" St  Ives "), tidy(7.0), tidy(None), tidy("2024-01-31 00:00:00")
     ('St Ives', '7', '', '2024-01-31')
     """
-    if not isinstance(cell, str):
-        cell = "" if isna(cell) else str(cell)
+    cell = "" if isna(value) else " ".join(str(value).split())
     if len(cell) > MAX_CELL:
         raise ValueError(f"a cell is over the limit of {MAX_CELL:,} characters: shorten it")
-    cell = re.sub(r"^(-?\d+)\.0$|[\ufeff\u200b]|[T ]00:00:00(\.0+)?$", r"\1", cell)
-    return unicodedata.normalize("NFC", " ".join(cell.split()))
+    return normalize(
+        "NFC", re.sub(r"^(-?\d+)[.,]00?$|[\ufeff\u200b]|[T ]00:00:00(\.0+)?$", r"\1", cell)
+    )
 
 
 def is_text(column: Series) -> bool:
@@ -91,12 +142,12 @@ def is_text(column: Series) -> bool:
 def each(column: Series, function: Callable[[str], Any] = str) -> Array:
     """The function of each row's text, worked out once for each different cell."""
     rows, values = column.factorize(use_na_sentinel=False)
-    return Series([function(tidy(value)) for value in values.to_numpy()]).to_numpy()[rows]
+    return Series(map(function, map(tidy, values.to_numpy()))).to_numpy()[rows]
 
 
 def distinct(column: Series) -> list[str]:
     """The column's different cells as text, the most common first."""
-    return [cell for cell, _ in Counter(each(column)).most_common()]
+    return list(map(tidy, column.value_counts(dropna=False).index))
 
 
 def matches(column: Series, pattern: str) -> Array:
@@ -104,14 +155,17 @@ def matches(column: Series, pattern: str) -> Array:
 
 
 def missing(column: Series, pattern: str = MISSING) -> Array:
-    return matches(column, pattern) if is_text(column) else np.array(column.isna())
+    return matches(column, pattern) if is_text(column) else column.isna().values
 
 
 def refuse(column: Series, rows: Array, problem: str) -> None:
     """Raise an error that names the first of these rows and its cell, if there is one."""
     if rows.any():
-        row, cell = next(iter(column[rows].items()))
-        raise ValueError(f"{place(row)}, column {column.name!r} has {tidy(cell)[:60]!r}{problem}")
+        first = column[rows]
+        cell = tidy(first.iloc[0])
+        raise ValueError(
+            f"{place(first.index[0])}, column {column.name!r} has {cell!r:.60}{problem}"
+        )
 
 
 def place(row: Any) -> str:
@@ -121,12 +175,4 @@ def place(row: Any) -> str:
 
 def some(values: Iterable[str]) -> str:
     """The first values, short enough for a message."""
-    return textwrap.shorten(", ".join(map(repr, values)), 500)
-
-
-def check_shape(n_rows: int, n_columns: int) -> None:
-    if not 0 < n_rows * n_columns <= MAX_CELLS or n_columns > MAX_COLUMNS:
-        raise ValueError(
-            f"it has {n_rows:,} rows of {n_columns:,} columns. A table needs a row of data, and "
-            f"may have {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells: for more, use .npz"
-        )
+    return shorten(", ".join(map(repr, values)), 500)

@@ -2,8 +2,6 @@
 
 import csv
 import re
-from collections.abc import Container
-from functools import partial
 from io import BytesIO
 from os import PathLike
 from pathlib import Path
@@ -13,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from fedlite.data.dataset import plain_name
-from fedlite.data.files import check_table_bytes, decoded, opened, reading, unpacked
+from fedlite.data.files import SPACED, WORKBOOKS, check_parquet, decoded, opened, unpacked
 from fedlite.data.options import Options
-from fedlite.data.table.cells import Table, check_shape, some, tidy
-from fedlite.data.table.folder import SPACED, WORKBOOKS, table_files
-from fedlite.data.table.rows import keep_data_rows
+from fedlite.data.table.cells import Table, tidy
+from fedlite.data.table.folder import table_files
+from fedlite.data.table.rows import data_rows
 from fedlite.data.table.text import SAMPLE, find_header, read_text
 
 # Forms that Weka reads, but that liac-arff refuses or rounds to a whole number.
@@ -29,51 +27,42 @@ ARFF_EDITS = {
 }
 
 
-def open_table(source: Any, options: Options, known: Container[str] = ()) -> Table:
-    """From a path, a pandas or polars data frame, or a dict of columns.
-
-    A row that has a `known` cell, such as one of a model's categories, is surely data.
-    """
-    with reading(source):
-        if not isinstance(source, str | PathLike):
-            table = _from_frame(source.to_dict() if hasattr(source, "get_columns") else source)
-        elif (path := Path(source).expanduser()).is_dir():
-            return _from_folder(path, options, known)
-        else:
-            with opened(path) as file:
-                table = _from_file(*unpacked(path.name, file), options)
-        keep_data_rows(table, options, known)
-        return table
+def open_table(source: Any, options: Options) -> Table:
+    """From a path, a pandas or polars data frame, or a dict of columns."""
+    if not isinstance(source, str | PathLike):
+        columns = source.to_dict() if hasattr(source, "get_columns") else source
+        return data_rows(_from_frame(columns), options)
+    path = Path(source).expanduser()
+    if path.is_dir():
+        return _from_folder(path, options)
+    with opened(path) as file:
+        return data_rows(_from_file(*unpacked(path.name, file), options), options)
 
 
-def _from_folder(folder: Path, options: Options, known: Container[str]) -> Table:
+def _from_folder(folder: Path, options: Options) -> Table:
     """One table, in which a column that a file lacks is blank."""
     frames = {}
-    names: dict[str, str] = {}
+    names: dict = {}
     notes = []
-    categorical = set()
     for file in table_files(folder):
-        table = open_table(folder / file, options, known)
+        table = open_table(folder / file, options)
         frames[file] = table.frame.rename(columns=plain_name)
         names = table.names | names
         notes += [f"{file}: {note}" for note in table.notes]
-        categorical |= table.categorical
     frame = pd.concat(frames)
-    table = Table(frame, map(names.get, frame), notes)
-    table.categorical = categorical
-    return table
+    return Table(frame, map(names.get, frame), notes)
 
 
 def _from_file(ending: str, raw: bytes, options: Options) -> Table:
     if ending in WORKBOOKS:
         return _from_workbook(raw, options)
     if ending in ("parquet", "pq"):
-        return _from_parquet(raw)
-    lines = partial(decoded, raw, options.encoding)
+        check_parquet(raw)
+        return _from_frame(pd.read_parquet(BytesIO(raw)))
     try:
         if ending == "arff":
-            return _from_arff(lines().read())
-        return read_text(lines, ending in SPACED, options)
+            return _from_arff(decoded(raw, options.encoding).read())
+        return read_text(raw, ending in SPACED, options)
     except UnicodeError as error:
         raise ValueError(
             f"it is not text in {options.encoding or 'UTF-8'} ({error}). Save it as UTF-8, or pass "
@@ -100,19 +89,8 @@ def _from_workbook(raw: bytes, options: Options) -> Table:
     grid = sheets[name]
     names, start, notes = find_header(grid[:SAMPLE].map(tidy).values.tolist(), options)
     grid.index += 1
-    notes.append(f"sheet read: {name!r}, of {some(sheets)}")
+    notes += [f"sheet not read: {other!r}" for other in sheets if other != name]
     return Table(grid[start:].dropna(how="all").infer_objects(), names, notes)
-
-
-def _from_parquet(raw: bytes) -> Table:
-    try:
-        from pyarrow.parquet import read_metadata
-    except ImportError:
-        raise ValueError("Parquet files need a library: pip install pyarrow") from None
-    about = read_metadata(BytesIO(raw))
-    check_shape(about.num_rows, about.num_columns)
-    check_table_bytes(sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups)))
-    return _from_frame(pd.read_parquet(BytesIO(raw)))
 
 
 def _from_arff(content: str) -> Table:

@@ -1,16 +1,12 @@
 """A folder of tables: which files it holds, whose they are, and which are the test set."""
 
 import re
-from collections import Counter
-from itertools import permutations
+from itertools import pairwise
 from pathlib import Path
 
-from fedlite.data.files import walk
+from fedlite.data.files import ENDING, walk
 from fedlite.data.words import split_name
 
-SPACED = ("txt", "data", "dat", "train", "test")  # their cells may be parted by spaces
-WORKBOOKS = ("xlsx", "xlsm", "xlsb", "xls", "ods")
-ENDING = rf"(?i)\.(csv|tsv|tab|parquet|pq|arff|{'|'.join(SPACED + WORKBOOKS)})(\.(gz|bz2|xz|zip))?$"
 IMAGE_ENDING = r"(?i)|\.(jpe?g|jfif|png|bmp|gif|tiff?|webp|p[pg]m)"  # or none at all
 ALL_CLIENTS = 'pass test_column=False (--test-column "")'
 NOBODY = "(unnamed)"  # the client of a file that is just called test.csv
@@ -30,40 +26,36 @@ def table_files(folder: Path) -> list[str]:
     return [file for file in tables if file in main or _owner_and_part(file)[1]]
 
 
-def owners_and_parts(files: list[str], by_name: bool = True) -> list[tuple[str, str]]:
+def owners_and_parts(files: list[str], by_name: bool) -> list[tuple[str, str]]:
     """Each file's client, and its part: train, validation, test or "".
 
-    >>> owners_and_parts(["kddtrain.txt", "kddtest.txt"])
+    >>> owners_and_parts(["kddtrain.txt", "kddtest.txt"], by_name=True)
     [('kdd', 'train'), ('kdd', 'test')]
-    >>> owners_and_parts(["latest.csv", "contest.csv"])
+    >>> owners_and_parts(["latest.csv", "contest.csv"], by_name=True)
     [('latest', ''), ('contest', '')]
     """
     if not by_name:
         return [(re.sub(ENDING, "", file), "") for file in files]
     # Inside a word, test counts only if another file has the rest of the name.
     glued = r"(?<!\bla)(?<!\bcon)(?<!\bpro)(?i:(test|train)(ing|set|data)?)(?=.*\.)"
-    rests = Counter(re.sub(glued, "", file) for file in files)
-    found = [
-        _owner_and_part(
-            re.sub(glued, r"_\1_", file) if rests[re.sub(glued, "", file)] > 1 else file
-        )
-        for file in files
-    ]
-    training = [(file, *said) for file, said in zip(files, found) if said[1] in ("train", "")]
+    rests = [re.sub(glued, "", file) for file in files]
+    found = {
+        file: _owner_and_part(re.sub(glued, r"_\1_", file) if rests.count(rest) > 1 else file)
+        for file, rest in zip(files, rests)
+    }
+    training = sorted((*found[file], file) for file in found if found[file][1] in ("train", ""))
     if not training:
         raise ValueError(f"no file is for training. If each is a client, {ALL_CLIENTS}")
-    for (file, owner, part), (other, other_owner, other_part) in permutations(training, 2):
+    for (owner, part, file), (next_owner, next_part, other) in pairwise(training):
         # As with train.csv beside all.csv, or KDDTrain beside KDDTrain_20Percent.
-        version = (
-            not other_part or owner == NOBODY or re.match(rf"{re.escape(owner)}[\W_]", other_owner)
-        )
-        if owner == other_owner or (part and version):
+        extends = owner == NOBODY or re.match(rf"{re.escape(owner)}[\W_]", next_owner)
+        if owner == next_owner or part != next_part or (part and extends):
             raise ValueError(
-                f"it can be read in two ways. If {other} is another version of {file}, or no data, "
-                "move it out of the folder. If they are two clients, name them alike, as in "
+                f"it can be read in two ways. If {file} and {other} are versions of one table, or "
+                "one is no data, move one out. If they are two clients, name them alike, as in "
                 f"north_train.csv and south_train.csv, or {ALL_CLIENTS}"
             )
-    return found
+    return list(found.values())
 
 
 def _owner_and_part(file: str) -> tuple[str, str]:

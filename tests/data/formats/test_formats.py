@@ -80,7 +80,7 @@ FAULTS = {
     "labels-idx1-ubyte.gz is missing": without(MNIST, LABELS_FILE),
     "labels.*does not fit the shape": MNIST | {LABELS_FILE: MNIST[LABELS_FILE][:-1]},
     "labels.*does not fit": MNIST | {LABELS_FILE: MNIST[LABELS_FILE] + b"\0"},
-    "labels.*does not start like an IDX": MNIST | {LABELS_FILE: samples.idx(GREY)},
+    "labels.*does not start like an IDX": MNIST | {LABELS_FILE: b"<html>"},
     "one label for each of 20 rows": MNIST | {LABELS_FILE: samples.idx(LABELS[:19])},
     "from 0 to 61": EMNIST | {f"emnist-byclass-{LABELS_FILE}": samples.idx(LABELS + 60)},
     "also needs data_batch_3.bin": without(CIFAR, "data_batch_3.bin"),
@@ -211,8 +211,8 @@ def test_images_of_mixed_sizes_take_the_size_given(tmp_path):
         (samples.images("Training/") | samples.images("Testing/", n=2), None, 2),
         (samples.images("a/seg_train/") | samples.images("a/seg_test/", n=2), None, 2),
         (samples.images("vehicles/v1/") | {"labels.csv": b"a,b"}, "labels.csv", 0),
-        (samples.images("train/") | {"test/0.png": image(RGB)}, "test, which has no folder", 0),
-        (samples.images("train/") | {"test/x/0.png": image(RGB)}, "test, which has no folder", 0),
+        (samples.images("train/") | {"test/0.png": image(RGB)}, "test (1 in all). Only train", 0),
+        (samples.images("train/") | {"test/x/0.png": image(RGB)}, "test (1 in all). Only train", 0),
     ],
 )
 def test_image_folders_as_they_are_downloaded(files, notice, n_test, tmp_path, recwarn):

@@ -48,9 +48,8 @@ def test_grey_images_resizing_and_a_list_saved_on_windows(folder):
 @pytest.mark.parametrize(
     ("listed", "cause"),
     [
-        ("val_0.JPEG\tn02\n", "no line for val_1.JPEG"),
-        (LISTED + "val_2.JPEG\tn01\n", "lists val_2.JPEG"),
-        (LISTED + "val_2.JPEG\n", "line 3 must have"),
+        ("val_0.JPEG\tn02\n", "val_1.JPEG must have both"),
+        (LISTED + "val_2.JPEG\tn01\n", "val_2.JPEG must have both"),
     ],
 )
 def test_a_list_that_does_not_fit_is_refused(folder, listed, cause):

@@ -5,6 +5,7 @@ import lzma
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
@@ -64,7 +65,7 @@ def test_every_format_gives_the_data_of_the_frame(name, tmp_path):
 def test_the_fullest_sheet_is_read_and_the_others_are_named(tmp_path):
     write(tmp_path, {"a.xlsx": workbook(about=pd.DataFrame({"A trial": []}), trial=FRAME)})
     data = fl.load(tmp_path / "a.xlsx")
-    assert len(data.y) == 8 and "sheet read: 'trial', of 'about', 'trial'" in data.account
+    assert len(data.y) == 8 and "sheet not read: 'about'" in data.account
 
 
 def test_a_question_mark_in_arff_is_a_gap(tmp_path):
@@ -150,3 +151,11 @@ def test_libraries_are_imported_only_when_used():
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert "fedlite.data.table.folder" in loaded.split()
     assert {"pandas", "pyarrow", "arff", "scipy.io"}.isdisjoint(loaded.split())
+
+
+@pytest.mark.parametrize("delimiter", " ,")
+def test_a_table_as_numpy_writes_it(delimiter, tmp_path):
+    rows = [[0.5, 0], [1.5, 1]] * 2
+    np.savetxt(tmp_path / "a.txt", rows, delimiter=delimiter, header=f"v{delimiter}label")
+    data = fl.load(tmp_path / "a.txt")
+    assert (data.X.ravel().tolist(), data.class_names) == ([0.5, 1.5] * 2, ("0", "1"))

@@ -62,6 +62,8 @@ FEATURE = {
     "test": [0, 1] * 120,
     "in training": [0, 1] * 120,
     "band": ["10-19", "20-29"] * 120,
+    "PT": ROWS % 30,
+    "level": ["<5", ">5"] * 120,
     "up to date": [0, 1] * 120,
 }
 
@@ -254,6 +256,7 @@ def statistic(name, site):
         [statistic("sum", "Grand total (all sites)"), {"v": "Source: a registry"}],
         [statistic("sum", "Summe"), statistic("median", "Median")],
         [statistic("sum", None) | {"v": "TOTAL"}],
+        [{"v": 999, "label": 9999, "site": "Total"}, {"v": 1, "label": 2, "site": "Mean"}],
         [SHEET.sum(numeric_only=True).to_dict()],
     ],
 )
@@ -311,5 +314,9 @@ def test_the_account_gives_each_columns_role_and_the_rows_left_out():
         "  categories: 'pet'",
         "  rows left out, no 'label': 2, the first in row 3",
         "  missing values filled in 'v': 1",
-        "  spellings taken as one in 'pet': 'cat = Cat'",
     ]
+
+
+def test_a_person_called_max_is_predicted():
+    rows = {"name": ["Ann Lee", "Max Roth"], "v": [1, 2]}
+    assert len(new_rows(rows, (1,), fl.load(BASE).encoding)) == 2

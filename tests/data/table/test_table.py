@@ -9,7 +9,6 @@ import fedlite as fl
 from fedlite.cli.names import parse_split
 from fedlite.data import files
 from fedlite.data.new_rows import new_rows
-from fedlite.data.table import cells as table_cells, encoding
 
 SITES, DOSES = ["Malmö", "Zürich", "Århus"] * 4, [1000.5 + 7 * i for i in range(12)]
 COLUMNS = {
@@ -88,7 +87,7 @@ NOTICED = {
     "a total or a note: 1": CLEAN + "Total,12468,,\n",
     "no 'label': 1, the first in row 2": CLEAN.replace("\n", "\n,mg,ABO,\n", 1),
     "header: 1, the first in row 3": CLEAN.replace("Zürich", ",".join(COLUMNS) + "\nZürich", 1),
-    "no name or no values: 'Unnamed: 0'": CLEAN.replace("\n", "\n7,")[:-2].join([",", ""]),
+    "no name: 'Unnamed: 0'": CLEAN.replace("\n", "\n7,")[:-2].join([",", ""]),
 }
 
 
@@ -326,7 +325,15 @@ def test_a_file_over_the_limit_is_refused_unread(tmp_path):
 
 
 def test_too_many_cells_or_features_are_refused(saved, monkeypatch):
-    for module, limit in (encoding, "MAX_VALUES"), (table_cells, "MAX_CELLS"):
-        monkeypatch.setattr(module, limit, 40)
+    for limit in "MAX_VALUES", "MAX_CELLS":
+        monkeypatch.setattr(files, limit, 40)
         with pytest.raises(fl.FedliteError, match=" 40 "):
             fl.load(saved(CLEAN))
+
+
+def test_a_model_of_an_earlier_release_still_reads_windows_text(saved):
+    data = fl.load(saved(CLEAN))
+    path = saved(CLEAN.encode("cp1252"))
+    assert_array_equal(new_rows(path, (7,), data.encoding | {"text_encoding": None}), data.X)
+    with pytest.raises(fl.FedliteError, match="Save it as UTF-8"):
+        new_rows(path, (7,), data.encoding)
