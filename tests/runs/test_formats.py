@@ -77,6 +77,20 @@ def test_a_run_that_was_wrong_opens_and_does_not_go_on(tmp_path):
         regression(rounds=25, out=folder)
 
 
+def fitted_fedrac(out):
+    federation = by_site("version-2", label="pet", drop="age")
+    method = fl.FedRAC(lr=0.1, beta=1, lam="fitted")
+    return fl.run(method, fl.MLP((4,)), federation, rounds=12, eval_every=6, out=out)
+
+
+def test_format_3_opens_and_gives_its_weights_again(tmp_path):
+    folder, saved = opened("version-3", "fitted_fedrac", tmp_path)
+    assert saved.global_model().predict(NEW).tolist() == ["dog", "cat"]
+    weights = saved.client_model(0).w
+    (folder / "result.npz").unlink()
+    np.testing.assert_allclose(fitted_fedrac(folder).client_model(0).w, weights, atol=1e-4)
+
+
 def go_on(name, method, tmp_path, seed=0, **options):
     """Repeat a call that commit 708a6a7 stopped after round 3, or that it finished."""
     folder = shutil.copytree(STORAGE / "0.1.0" / name, tmp_path / "run", dirs_exist_ok=True)
@@ -107,6 +121,7 @@ def test_a_stopped_run_of_0_1_0_ends_with_the_weights_of_0_1_0(name, method, opt
     "name, method, options, why",
     [
         ("adam", fl.FedAvg(optimizer="adam"), {}, "lr was 0.1 and is now"),
+        ("fedrac", fl.FedRAC(), {}, "lam was 0.95 and is now 'fitted'"),
         ("fedavg", fl.FedAvg(), {"seed": 1}, "the data, or its split"),
         ("ditto-sampled", fl.Ditto(), {"participation": 0.5}, "not been sampled.*warm_start=False"),
         ("dp", fl.FedAvg(), {"parts": [parts.DP()]}, "epsilon did not cover the model"),

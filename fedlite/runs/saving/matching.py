@@ -88,7 +88,12 @@ def is_same(new: Array, old: Array) -> bool:
 
 
 def _origin(identity: Identity) -> dict[str, Any]:
-    unknown = {"fedlite": format2.RELEASE, "bytecode": None, "code": {}, "values": {}}
+    unknown: dict[str, Any] = {
+        "fedlite": format2.RELEASE,
+        "bytecode": None,
+        "code": {},
+        "values": {},
+    }
     return identity.get("origin", unknown)
 
 
