@@ -1,6 +1,5 @@
 """What travels between the server and the clients."""
 
-import warnings
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +16,7 @@ from fedlite.engine.updates import encoded_bytes
 from fedlite.nn import Submodel
 
 
-class NotAnUpdate(UserWarning):
+class NotAnUpdate(FedliteError):
     """`mean_update` was asked for the mean of whole models."""
 
 
@@ -131,11 +130,10 @@ class Replies:
         total, _ = self._sums(name, weights, self._are_parts)
         w = self._server.w
         if self._server.round == 1 and get(np.linalg.norm(total - w) < np.linalg.norm(w) / 2):
-            warnings.warn(
+            raise NotAnUpdate(
                 f"mean_update({name!r}) subtracts nothing, and clients sent models, not updates: "
-                f"their update is replies.mean({name!r}, weights, unheld=server.w) - server.w",
-                NotAnUpdate,
-                stacklevel=2,
+                f"their update is replies.mean({name!r}, weights, unheld=server.w) - server.w. "
+                "If these are updates after all, take replies.mean"
             )
         return total
 

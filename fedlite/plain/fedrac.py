@@ -153,6 +153,11 @@ def choose_rungs(contributions: Array, accuracies: Array, targets: Array) -> Arr
     return rungs
 
 
+def band_ceilings(contributions: Array, full_accuracy: float) -> Array:
+    """The most that is fair to each client, at α = 0.5. Its band reaches from c_i up to there."""
+    return (0.5 * contributions / contributions.max() + 0.5) * full_accuracy
+
+
 def choose_fair_rungs(
     contributions: Array, accuracies: Array, targets: Array, widest: bool = False
 ) -> Array:
@@ -160,7 +165,7 @@ def choose_fair_rungs(
 
     Of rungs that are equally near, it is the narrowest, or the `widest`, which owes least to luck.
     """
-    ceilings = (0.5 * contributions / contributions.max() + 0.5) * accuracies[-1]  # α = 0.5
+    ceilings = band_ceilings(contributions, accuracies[-1])
     rungs = np.zeros(len(contributions), dtype=int)
     rung = 0
     for i in np.argsort(contributions):
@@ -195,9 +200,11 @@ def allocate(
         rungs = choose_rungs(contributions, accuracies, targets)
     elif t <= settings.rounds:
         rungs = choose_fair_rungs(contributions, accuracies, targets)
-    else:  # a gain on V of under three standard errors is often a loss on new rows
+    else:  # accuracy on new rows differs from that on V, so a reward keeps off the band's edges
         error = np.sqrt(contributions * (1 - contributions) / len(validation.y))
+        heights = band_ceilings(contributions, accuracies[-1]) - contributions
         aims = np.maximum(targets, contributions + 3 * error)
+        aims = np.minimum(aims, contributions + 0.8 * heights)
         rungs = choose_fair_rungs(contributions, accuracies, aims, widest=True)
     if t == 1:  # everyone starts with the whole model
         rungs[:] = len(ladder) - 1

@@ -2,7 +2,6 @@
 
 import tempfile
 import traceback
-import warnings
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import replace
@@ -74,12 +73,10 @@ def _check(algorithm: Algorithm, model: Model, federation: Federation, options: 
     def same(a: Record, b: Record, equal: Equal = np.array_equal) -> bool:
         return _agree(_outcome(a), _outcome(b), equal)
 
-    with warnings.catch_warnings(record=True, action="always") as heard:
+    try:
         states = play()
-    for doubt in [str(w.message) for w in heard if w.category is NotAnUpdate]:
-        idle = Simulation(replace(algorithm, lr=0), model, federation, options)
-        moved = not _close(State(next(play_on(begin(idle)))).w, idle.w)
-        require(not moved, f"moves the model even if no client trains. {doubt}")
+    except NotAnUpdate as error:
+        raise AssertionError(f"{algorithm.label} takes models for updates: {error}") from error
     require(
         same(states[-1], play()[-1]),
         "is not repeatable: draw from server.rng and client.draw, and keep state in their `state`",

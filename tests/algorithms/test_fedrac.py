@@ -104,6 +104,12 @@ def test_a_fitted_lambda_ends_with_the_top_target_at_the_whole_models_accuracy(r
     assert_allclose(state.trace.targets[3], 0.2 + state.trace.accuracies[-1] - 0.2 * share)
 
 
+def test_rewards_aim_off_the_edges_of_the_band():
+    c = np.array([0.2, 0.5, 0.5, 0.8])  # the bands end at 0.625, 0.8125, 0.8125 and 1
+    aims = fedrac.with_margins(np.array([0.21, 0.7, 0.8, 0.81]), c, 1, alpha=0.5, n_rows=100)
+    assert_allclose(aims, [0.32, 0.7, 0.75, 0.92])
+
+
 def test_rungs_on_a_ladder_that_dips():
     ladder, c = np.array([0.3, 0.5, 0.4, 0.7, 0.9]), np.array([0.1, 0.2, 0.3, 0.4, 0.5])
     targets = np.array([0.1, 0.42, 0.49, 0.68, 0.5])

@@ -107,13 +107,13 @@ def test_ids_and_sizes_are_flat_and_a_number_in_the_state_is_a_column(ragged):
     assert len(play(mine, MODEL, ragged, rounds=1)) == 1
 
 
-def test_taking_the_mean_model_for_an_update_is_loud(ragged):
+def test_taking_the_mean_model_for_an_update_is_refused(ragged):
     def mistaken(self, server, replies):
         server.w = server.w + 0.01 * np.sign(replies.mean_update("w", server.sizes))
 
-    with pytest.warns(UserWarning, match=r"sent models, not updates.*- server\.w"):
+    with pytest.raises(fl.FedliteError, match=r"sent models, not updates.*- server\.w"):
         play(method(aggregate=mistaken), MODEL, ragged, rounds=1)
-    with pytest.raises(AssertionError, match="moves the model even if no client trains"):
+    with pytest.raises(AssertionError, match="takes models for updates"):
         fl.testing.check_algorithm(method(aggregate=mistaken))
 
 

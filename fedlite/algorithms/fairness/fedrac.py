@@ -29,8 +29,8 @@ class FedRAC(Algorithm):
 
     The authors tune β and λ for each data set. By default we take β = 1, fit λ in each round
     (`lam="fitted"`), and hand out the rung nearest to r_i inside the client's α band. A reward
-    aims at least at `clear_gain`. Give `beta` or `lam` a number for the authors' own rule: the
-    largest rung with a_k ≤ r_i.
+    keeps off the band's edges: see `with_margins`. Give `beta` or `lam` a number for the authors'
+    own rule: the largest rung with a_k ≤ r_i.
 
     `rungs` is the ladder's length. `reputation` chooses among the rules for r_i, which stand
     below this class. λ is `warmup_lam` for the first share `warmup` of the rounds.
@@ -129,7 +129,7 @@ class FedRAC(Algorithm):
         if not self._aims_at_band:
             return targets, largest_under(c, a, targets)
         if self.reputation == "paper" and server.closing:
-            aims = np.maximum(targets, clear_gain(c, n_rows=len(server.validation[1])))
+            aims = with_margins(targets, c, a[-1], self.alpha, n_rows=len(server.validation[1]))
             return targets, nearest_in_band(c, a, aims, alpha=self.alpha, widest=True)
         return targets, nearest_in_band(c, a, targets, alpha=self.alpha)
 
@@ -174,9 +174,14 @@ def calibrated_targets(c: Array, A: float, alpha: float) -> Array:
     return np.maximum(c, A * ((1 - alpha / 2) * c / (c.max() or 1) + alpha / 2))
 
 
-def clear_gain(c: Array, n_rows: int) -> Array:
-    """Three standard errors above c_i. On a small V, a lesser gain is often a loss on new rows."""
-    return c + 3 * np.sqrt(c * (1 - c) / n_rows)
+def with_margins(targets: Array, c: Array, A: float, alpha: float, n_rows: int) -> Array:
+    """Ours: targets moved off the band's edges, since accuracy on new rows differs from that on V.
+
+    They rise to three standard errors above c_i, but stay out of the top fifth of the band.
+    """
+    upper = upper_bounds(c, np.full_like(c, A), alpha)
+    error = np.sqrt(c * (1 - c) / n_rows)
+    return np.minimum(np.maximum(targets, c + 3 * error), c + 0.8 * (upper - c))
 
 
 def largest_under(c: Array, a: Array, targets: Array) -> Array:
