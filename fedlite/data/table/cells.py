@@ -114,11 +114,9 @@ def proven_marks(cells: Iterable[str]) -> str:
     (',', '', '.,')
     """
     text = "\n".join(cells)
-    only = {
-        ".": f"(?m)^(?!({WITH_COMMA})$){WITH_POINT}$",
-        ",": f"(?m)^(?!({WITH_POINT})$){WITH_COMMA}$",
-    }
-    return "".join(mark for mark in only if re.search(only[mark], text))
+    point = "." if re.search(f"(?m)^(?!({WITH_COMMA})$){WITH_POINT}$", text) else ""
+    comma = "," if re.search(f"(?m)^(?!({WITH_POINT})$){WITH_COMMA}$", text) else ""
+    return point + comma
 
 
 def tidy(value: Any) -> str:
@@ -142,7 +140,7 @@ def is_text(column: Series) -> bool:
 def each(column: Series, function: Callable[[str], Any] = str) -> Array:
     """The function of each row's text, worked out once for each different cell."""
     rows, values = column.factorize(use_na_sentinel=False)
-    return Series(map(function, map(tidy, values.to_numpy()))).to_numpy()[rows]
+    return np.array([function(tidy(value)) for value in values.to_numpy()])[rows]
 
 
 def distinct(column: Series) -> list[str]:
@@ -162,9 +160,9 @@ def refuse(column: Series, rows: Array, problem: str) -> None:
     """Raise an error that names the first of these rows and its cell, if there is one."""
     if rows.any():
         first = column[rows]
-        cell = tidy(first.iloc[0])
         raise ValueError(
-            f"{place(first.index[0])}, column {column.name!r} has {cell!r:.60}{problem}"
+            f"{place(first.index[0])}, column {column.name!r} has {tidy(first.iloc[0])!r:.60}"
+            + problem
         )
 
 

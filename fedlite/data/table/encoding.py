@@ -14,7 +14,6 @@ from fedlite.data.table.cells import (
     MISSING,
     Table,
     each,
-    missing,
     refuse,
     some,
     tidy,
@@ -75,14 +74,12 @@ def features(table: Table, columns: list[dict]) -> Array:
 
 
 def _positions(column: Series, about: dict) -> Array:
-    """Each cell's place among the categories, or -1 if it has none."""
+    """Each cell's place among the categories: -1 if it is missing, and -2 if it is unknown."""
     exact = {cell: i for i, cell in enumerate(about["categories"])}
-    loose = {_loosely(cell): exact[cell] for cell in reversed(exact)}
-    positions = each(column, lambda cell: exact.get(cell, loose.get(_loosely(cell), -1)))
+    loose = {"": -1} | {_loosely(cell): exact[cell] for cell in reversed(exact)}
+    positions = each(column, lambda cell: exact.get(cell, loose.get(_loosely(cell), -2)))
     if not about.get("others"):  # which a private model sets, as it hides its rare categories
-        refuse(
-            column, (positions < 0) & ~missing(column), f", but the model knows only {some(exact)}"
-        )
+        refuse(column, positions == -2, f", but the model knows only {some(exact)}")
     return positions
 
 

@@ -30,8 +30,7 @@ ARFF_EDITS = {
 def open_table(source: Any, options: Options) -> Table:
     """From a path, a pandas or polars data frame, or a dict of columns."""
     if not isinstance(source, str | PathLike):
-        columns = source.to_dict() if hasattr(source, "get_columns") else source
-        return data_rows(_from_frame(columns), options)
+        return data_rows(_from_frame(source), options)
     path = Path(source).expanduser()
     if path.is_dir():
         return _from_folder(path, options)
@@ -70,7 +69,8 @@ def _from_file(ending: str, raw: bytes, options: Options) -> Table:
         ) from error
     except (csv.Error, pd.errors.ParserError) as error:
         raise ValueError(
-            f"{str(error).strip()}: close any open quote, and quote a cell that holds the delimiter"
+            f"{str(error).strip()} (below the header): close any open quote, and quote a cell that "
+            "holds the delimiter"
         ) from error
 
 
@@ -105,6 +105,8 @@ def _from_arff(content: str) -> Table:
 
 
 def _from_frame(columns: Any) -> Table:
+    if hasattr(columns, "get_columns"):  # polars
+        columns = columns.to_dict()
     frame = pd.DataFrame(columns).reset_index(drop=True)
     table = Table(frame.apply(np.asarray).infer_objects(), frame, [])
     table.categorical = set(map(tidy, frame.select_dtypes("category")))

@@ -37,10 +37,12 @@ def read_table(source: object, name: str, options: Options) -> Dataset:
     table = open_table(source, options)
     table.categorical |= table.require(options.categorical)
     label = find_label(table, options)
-    _settle_missing(table, label, "error" if options.missing == "error" else "drop")
+    # A label or a client cannot be filled in. Among numbers, - is missing too.
+    is_numeric = is_text(table[label]) and matches(table[label], NUMERIC).all()
+    no_label = NO_NUMBER if is_numeric else MISSING
+    _settle_missing(table, label, options.missing.replace("fill", "drop"), no_label)
     if client := table.find(options.client_column):
-        table.categorical.add(client)  # so that NA is a name
-        _settle_missing(table, client, "drop" if options.missing == "drop" else "error")
+        _settle_missing(table, client, options.missing.replace("fill", "error"), "")
     groups, is_test = _holders(table, options)
     roles, test, person = find_roles(table, options, label, next(iter(groups.values()), is_test))
     used = [column for column in roles if roles[column] in (NUMBERS, CATEGORIES)]
@@ -67,7 +69,7 @@ def read_table(source: object, name: str, options: Options) -> Dataset:
         client_column=min(groups, default=None) if table.frame.index.nlevels > 1 else None,
         name=name,
         task=options.task,
-        missing="fill" if options.missing == "fill" else "error",
+        missing=options.missing.replace("drop", "error"),
         account="\n  ".join(account + table.notes),
         encoding={
             "version": VERSION,
@@ -81,13 +83,11 @@ def read_table(source: object, name: str, options: Options) -> Dataset:
     )
 
 
-def _settle_missing(table: Table, name: str, how: str) -> None:
+def _settle_missing(table: Table, name: str, how: str, pattern: str = MISSING) -> None:
     """Refuse a column's missing values, leave their rows out, or note that they will be filled."""
-    column = table[name]
-    pattern = NO_NUMBER if is_text(column) and matches(column, NUMERIC).all() else MISSING
-    rows = missing(column, "" if name in table.categorical else pattern)
+    rows = missing(table[name], "" if name in table.categorical else pattern)
     if how == "error":
-        refuse(column, rows, ', a missing value: fill it in, or pass missing="drop"')
+        refuse(table[name], rows, ', a missing value: fill it in, or pass missing="drop"')
     elif how == "drop":
         table.leave_out(rows, f"no {name!r}")
     elif rows.any():
@@ -124,7 +124,7 @@ def _names(table: Table, name: str, options: Options) -> Array:
         numbers = table.numbers(name)
         if not np.any(numbers % 1):
             return numbers.astype(int)
-    return each(column, _spellings(table, name, options).get).astype(str)
+    return each(column, _spellings(table, name, options).get)
 
 
 def _classes(table: Table, label: str, options: Options) -> Array:
@@ -164,6 +164,5 @@ def _holders(table: Table, options: Options) -> tuple[dict, Array]:
 
 def _ids(column: Series) -> Array:
     """A number for each id. A row without one stands alone."""
-    names = each(column, lambda cell: None if re.fullmatch(MISSING, cell) else cell.casefold())
-    ids, _ = factorize(names)
-    return np.where(ids < 0, -1 - np.arange(len(ids)), ids)
+    keys = each(column, lambda cell: 0 if re.fullmatch(MISSING, cell) else hash(cell.casefold()))
+    return np.where(keys == 0, -1 - np.arange(len(keys)), factorize(keys)[0])

@@ -14,10 +14,10 @@ from fedlite.data.table.cells import (
     NUMBER,
     Table,
     distinct,
-    each,
     is_text,
     missing,
     some,
+    tidy,
 )
 from fedlite.data.words import part_marked
 
@@ -81,24 +81,23 @@ def find_roles(
 
     `holder` says whose each row is.
     """
-    frame = table.frame
     roles = {label: "label"}
     if client := table.find(options.client_column):
         roles[client] = "client"
     one_client = np.flatnonzero(holder == holder[0])[:SAMPLE]
     asked = table.require(options.as_is + options.categorical)
-    for name, column in frame.drop(columns=roles).items():
+    for name, column in table.frame.drop(columns=roles).items():
         if name in asked:
             role = CATEGORIES if is_text(column) else NUMBERS
         else:
-            role = role_of(column, frame[label], one_client)
+            role = role_of(column, table[label], one_client)
         roles[name] = CATEGORIES if role == NUMBERS and name in table.categorical else role
 
     def chosen(given: str | None, found: list) -> str:
         return next(iter(found), "") if given is None else given and table[given].name
 
     ids = [name for role in (PERSON, RECORD) for name in roles if roles[name] == role]
-    person = chosen(options.id_column, [name for name in ids if _repeats(frame[name], holder)])
+    person = chosen(options.id_column, [name for name in ids if _repeats(table[name], holder)])
     roles |= dict.fromkeys(table.require(options.drop), "left out, as asked")
     test = chosen(options.test_column, [name for name in roles if roles[name] == SPLIT])
     roles |= {
@@ -147,7 +146,7 @@ def role_of(column: Series, label: Series, one_client: Array) -> str:
         return (
             "left out, counts the rows" if counts and not re.search(MEASURE_NAME, name) else NUMBERS
         )
-    if _most([*each(column[:1000])], LIKE_A_NUMBER) or (many and _most(cells, WITH_A_UNIT)):
+    if _most([*map(tidy, column[:1000])], LIKE_A_NUMBER) or (many and _most(cells, WITH_A_UNIT)):
         return NUMBERS  # a word or a unit among them is refused, with its row
     # Many names with one label each are people or things, which a model would learn by heart.
     if many and (unique or max(label.groupby(column).nunique()) == 1):

@@ -11,6 +11,7 @@ from fedlite.data.table.cells import (
     NUMERIC,
     Table,
     is_text,
+    matches,
     proven_marks,
     tidy,
 )
@@ -56,7 +57,8 @@ def _read_numbers(table: Table, options: Options) -> None:
     for name, column in table.frame.items():
         if not is_text(column) or options.holds_names(name) or name in table.categorical:
             continue
-        if all(re.fullmatch(NUMERIC, tidy(cell)) for cell in column.unique()):
+        # The first rows rule out most columns quickly.
+        if all(matches(rows, NUMERIC).all() for rows in (column[:9], column)):
             table.frame[name] = table.numbers(name)
 
 

@@ -20,7 +20,8 @@ BLANKS = " NA N/A n/a NaN nan NULL null ? - . #N/A #DIV/0!".split(" ")
 
 def read_text(raw: bytes, may_be_spaced: bool, options: Options) -> Table:
     lines = partial(decoded, raw, options.encoding)  # each call starts the file anew
-    n_lines = lines().read().count("\n", 0, -1) + 1
+    # In UTF-16 this counts too many, which only costs the closer look below.
+    n_lines = 1 + (raw.count(b"\n", 0, -1) or raw.count(b"\r", 0, -2))
     delimiter = _delimiter("".join(islice(lines(), SAMPLE)), may_be_spaced)
     rows = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
     head = list(islice(rows(lines()), SAMPLE))
@@ -34,13 +35,14 @@ def read_text(raw: bytes, may_be_spaced: bool, options: Options) -> Table:
         if options.holds_names(name) or not re.search(rf"(?m)^({NUMBER}) *$", "\n".join(cells))
     }
     columns = range(max(len(names), len(sample)) + 1)  # a spare one shows a row that is too long
+    body = lines()
+    list(islice(rows(body), start))  # pandas is slower throughout if it has to skip rows itself
     with catch_warnings(action="ignore"):  # about a word among numbers
         frame = read_csv(
-            lines(),
+            body,
             sep=delimiter,
             skipinitialspace=delimiter == " " or b'"' in raw,  # which is slow
             names=columns,
-            skiprows=start,
             skip_blank_lines=False,
             # Where the mark is in doubt, pandas is given one that no file has.
             decimal=mark if mark in (".", ",") and mark != delimiter else "\a",
@@ -80,7 +82,7 @@ def _delimiter(head: str, may_be_spaced: bool) -> str:
     return " " if may_be_spaced and agreeing(best) < 2 else best
 
 
-def find_header(head: list[list[str]], options: Options) -> tuple[list[str], int, list[str]]:
+def find_header(head: list[list], options: Options) -> tuple[list[str], int, list[str]]:
     """The names of the columns, how many rows are above the data, and a note on each title.
 
     A title is half empty, or is a comment or a shorter row above a row without numbers.
