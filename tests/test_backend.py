@@ -168,7 +168,7 @@ def test_blocks_follow_the_free_memory(digits, calls, monkeypatch):
         monkeypatch.setattr(stand_in.cupy.cuda.runtime, "memGetInfo", lambda: (free, 2**30))
         federation = fl.partition(digits, n_clients=5)
         (state,) = fl.rounds(fl.FedAvg(local_steps=1), MLP, federation, rounds=1, device="gpu")
-        return len(state._record.last.exchanges)
+        return len(state._record.last.replies._blocks)
 
     assert (blocks(2**30), blocks(2**10)) == (1, 5)
 

@@ -2,8 +2,9 @@
 
 from fedlite.engine.algorithm import Algorithm as Algorithm
 from fedlite.engine.client import Client as Client
-from fedlite.engine.messages import Message as Message, Replies as Replies
+from fedlite.engine.messages import Message as Message
 from fedlite.engine.part import Part as Part, Setting as Setting
+from fedlite.engine.replies import Replies as Replies
 from fedlite.engine.server import Server as Server
 from fedlite.engine.simulation import Simulation as Simulation
 from fedlite.engine.updates import Updates as Updates

@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 
 from fedlite.backend import Array
 from fedlite.engine.client import Client
-from fedlite.engine.messages import Message, Replies
+from fedlite.engine.messages import Message
+from fedlite.engine.replies import Replies
 from fedlite.engine.server import Server
 from fedlite.engine.training import Training
 from fedlite.nn import Network

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any
 
@@ -49,8 +48,6 @@ class Client:
     _y: Array
     _starts: Array  # where each of these clients' rows begin
     _generators: dict[str, list[np.random.Generator]] = field(default_factory=dict, init=False)
-
-    model = property(attrgetter("network"), doc="Another name for `network`.")
 
     @property
     def rounds(self) -> int:

@@ -1,6 +1,8 @@
 """What can be added to a method without changing it."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from typing import Any, ClassVar, Literal, NamedTuple, get_args
 
 import numpy as np
@@ -9,6 +11,7 @@ from fedlite.backend import Array
 from fedlite.checks import FedliteError, Settings
 from fedlite.data.federation import Federation
 from fedlite.engine.algorithm import Algorithm
+from fedlite.engine.messages import Message
 from fedlite.engine.server import Server
 from fedlite.engine.training import Horizon
 from fedlite.engine.updates import Updates
@@ -89,7 +92,7 @@ class Part(Settings):
 
     def combine(self, updates: Updates, server: Server) -> Array:
         """One update, (P,), in place of the weighted mean over each weight's holders."""
-        return updates.over_holders(updates.total(updates.values))
+        return updates.weighted_mean()
 
     def release(self, mean: Array, updates: Updates, server: Server) -> Array:
         """What the method is told that the mean update is."""
@@ -98,6 +101,10 @@ class Part(Settings):
     def step(self, change: Array, server: Server) -> Array:
         """How far the global model moves, given how far the method would move it."""
         return change
+
+    def as_seen(self, reply: Message, row: int, server: Server) -> Message:
+        """What the server sees of the reply in this row, for `state.received` to show."""
+        return reply
 
     def report(self, server: Server) -> dict[str, Any]:
         """Numbers for the summary and its curves, as they stand after this round."""
@@ -114,6 +121,33 @@ class Part(Settings):
     @property
     def replaces_the_mean(self) -> bool:
         return self.has("receive", "combine", "release")
+
+
+@dataclass(frozen=True)
+class Parts:
+    """A run's parts in one round. Each comes with the server, whose `state` is then its own."""
+
+    parts: tuple[Part, ...]
+    states: list[SimpleNamespace]
+    server: Server
+
+    def __iter__(self) -> Iterator[tuple[Part, Server]]:
+        for part, state in zip(self.parts, self.states):
+            yield part, replace(self.server, state=state)
+
+    def having(self, *hooks: str) -> list[tuple[Part, Server]]:
+        """Those with any of these hooks."""
+        return [(part, server) for part, server in self if part.has(*hooks)]
+
+    def combine(self, updates: Updates) -> Array:
+        """The one update that these parts put in place of the mean."""
+        mean = np.zeros_like(updates.values, shape=updates.values.shape[1:])
+        if len(updates.ids):
+            (rule, server), *_ = self.having("combine") or [(Part(), self.server)]
+            mean = rule.combine(updates, server)
+        for part, server in self:
+            mean = part.release(mean, updates, server)
+        return mean
 
 
 def in_order(setting: Setting) -> tuple[Part, ...]:

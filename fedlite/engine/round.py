@@ -1,4 +1,4 @@
-"""A round: send, train, collect."""
+"""A round of federated learning. `play_round` is the whole of it, and the rest are its steps."""
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
@@ -12,8 +12,11 @@ from fedlite.backend import Array
 from fedlite.checks import FedliteError, call_for_its_effect, check_instance
 from fedlite.engine.blocks import Memory, deliver
 from fedlite.engine.client import Client
-from fedlite.engine.messages import Exchange, Message, Replies, count_bytes
-from fedlite.engine.route import Route, ThroughParts
+from fedlite.engine.collecting import collect
+from fedlite.engine.independence import check_clients_act_alone
+from fedlite.engine.messages import Exchange, Message
+from fedlite.engine.part import Parts
+from fedlite.engine.replies import Replies
 from fedlite.engine.server import Server
 from fedlite.engine.simulation import Simulation
 from fedlite.engine.watch import Watch, squared_norms
@@ -23,59 +26,76 @@ from fedlite.threads import in_threads
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Round:
-    """All that a round leaves behind. Later rounds leave it as it is."""
+    """All that a round leaves behind. Later rounds leave it as it is.
+
+    Round 0, and a round that was read from a checkpoint, have no messages.
+    """
 
     server: Server
     memory: Memory = field(default_factory=dict)
-    sent: dict[int, Message] = field(default_factory=dict)  # by client, as `assign` gave them
-    exchanges: list[Exchange] = field(default_factory=list)
     part_states: list[SimpleNamespace] = field(default_factory=list)
+    sent: dict[int, Message] = field(default_factory=dict)  # by client, as `assign` gave them
+    replies: Replies | None = None  # as they left the clients
+    arrived: Replies | None = None  # and as the server worked with them
     bytes_down: int = 0
     bytes_up: int = 0
 
 
+def play_round(sim: Simulation, last: Round) -> Round:
+    """One round. Without parts, each loop over them does nothing."""
+    server = next_server(last.server, drawn=sample_clients(sim, last.server.round + 1))
+    parts = Parts(sim.parts, _carried(last.part_states), server)
+    watch = Watch(server.round, lenient=sim.expects_wild_replies)
+    for part, view in parts:
+        part.note(view)
+        server.drawn = np.sort(part.draw(view))
+
+    with sim.working():
+        # The server sends a message to each sampled client, which trains and replies.
+        sent = send(sim, server)
+        blocks, states = train(sim, sent, last.memory, watch)
+        replies = collect(sim, parts, sent or _offer(sim, last), blocks)
+
+        # Parts change the replies before they leave, lose some on the way, and receive the rest.
+        for part, view in parts.having("send", "lose") if sim.is_private else []:
+            check_clients_act_alone(part, replies, view)
+        for part, view in parts:
+            call_for_its_effect(part.send, replies, view, example="updates.values = ...")
+        delivered = replies
+        for part, view in parts.having("lose"):
+            delivered = delivered.take(np.flatnonzero(np.logical_not(part.lose(delivered, view))))
+        arrived = receive(parts, delivered)
+
+        # The method updates the global model from what has arrived.
+        if len(arrived.ids) or parts.having("release"):
+            aggregate(sim, parts, arrived)
+        _check_for_divergence(sim, server, watch)
+
+    # A client whose reply was lost keeps the state that it had.
+    memory = last.memory | {i: states[i] for i in delivered.ids.tolist() if i in states}
+    bytes_down = int(replies.downloaded.sum())
+    bytes_up = int(delivered.nbytes.sum())
+    return Round(server, memory, parts.states, sent, replies, arrived, bytes_down, bytes_up)
+
+
 def round_zero(sim: Simulation, contributions: Array | None) -> Round:
-    server, states = sim.first_server(contributions), [SimpleNamespace() for _ in sim.parts]
+    """The server and the parts, set up for round 1."""
+    server = sim.first_server(contributions)
     with sim.working():
         sim.algorithm.setup(server)
-    for part, state in zip(sim.parts, states):
-        call_for_its_effect(
-            part.setup, replace(server, state=state), example="server.state.x = ..."
-        )
-    return Round(server, part_states=states)
+    parts = Parts(sim.parts, [SimpleNamespace() for _ in sim.parts], server)
+    for part, view in parts:
+        call_for_its_effect(part.setup, view, example="server.state.x = ...")
+    return Round(server, part_states=parts.states)
 
 
-def play_round(sim: Simulation, last: Round) -> Round:
-    rng = generator(sim.options.seed, "clients", last.server.round + 1)
-    server = next_server(last.server, np.sort(rng.choice(sim.pool, sim.n_drawn, replace=False)))
-    route = (ThroughParts if sim.parts else Route)(sim, server, _carried(last.part_states))
-    drawn, memory = route.draw(), dict(last.memory)
-    watch = Watch(server.round, lenient=sim.expects_wild_replies)
-
-    with sim.working():
-        sent = send(sim, server)
-        exchanges = train(sim, sent, memory, watch)
-        collect(sim, server, route, route.carry(sent or _offer(sim, last), exchanges), watch)
-
-    server.drawn = drawn
-    for i in route.lost:
-        if i in last.memory:
-            memory[i] = last.memory[i]
-        else:
-            memory.pop(i, None)
-    return Round(
-        server=server,
-        memory=memory,
-        sent=sent,
-        exchanges=route.exchanges,
-        part_states=route.states,
-        bytes_down=count_bytes([(e.ids, e.down) for e in exchanges], sim.algorithm._sparse),
-        bytes_up=route.bytes_up,
-    )
+def sample_clients(sim: Simulation, round: int) -> Array:
+    rng = generator(sim.options.seed, "clients", round)
+    return np.sort(rng.choice(sim.pool, sim.n_drawn, replace=False))
 
 
 def send(sim: Simulation, server: Server) -> dict[int, Message]:
-    """Ask the method what each drawn client is sent."""
+    """Ask the method what each sampled client is sent."""
     messages = sim.algorithm.assign(server)
     if isinstance(messages, Message):
         messages = [messages] * len(server.drawn)
@@ -86,38 +106,49 @@ def send(sim: Simulation, server: Server) -> dict[int, Message]:
 
 def train(
     sim: Simulation, sent: dict[int, Message], memory: Memory, watch: Watch
-) -> list[Exchange]:
-    """Let the clients answer their messages, and put their new state in `memory`."""
+) -> tuple[list[Exchange], Memory]:
+    """Let the clients answer their messages. It returns their answers and their new states."""
 
     def answer(delivery: tuple[Client, Message]) -> tuple[Client, Message, Message]:
         return *delivery, sim.algorithm.local(*delivery)
 
-    exchanges = []
+    blocks = []
+    states: Memory = {}
     for client, message, reply in in_threads(answer, deliver(sim, sent, memory, watch.round)):
         check_instance("what local returns", reply, Message, "fl.Message(w=w)")
         watch.add(client, reply.arrays)
         watch.add(client, vars(client.state))
-        _remember(sim, client, memory)
+        states |= _states_by_client(sim, client)
         reply = Message(message.submodel, **reply.arrays)
-        exchanges.append(Exchange(ids=client.ids, down=message, up=reply, trace=client.trace))
-    return exchanges
+        blocks.append(Exchange(ids=client.ids, down=message, up=reply, trace=client.trace))
+    return blocks, states
 
 
-def collect(
-    sim: Simulation, server: Server, route: Route, replies: Replies | None, watch: Watch
-) -> None:
-    """Let the method update the server from the replies that have arrived, if any have."""
-    if replies is not None:
-        before, server.w = server.w, server.w.copy()  # the hook may write into it
-        aggregate: Callable[..., object] = sim.algorithm.aggregate
-        if aggregate(server, replies) is not None or np.shape(server.w) != sim.w.shape:
-            raise FedliteError(
-                f"aggregate must set server.w, of shape {sim.w.shape}, and return nothing"
-            )
-        server.w = route.step(before, server.w).astype(sim.w.dtype, copy=False)
-    is_sound = watch.check([squared_norms(server.w) < sim.network.limit**2]).all()
-    if not (is_sound or sim.may_be_ruined):
-        raise FedliteError(f"the global model diverged in round {server.round}, in aggregate")
+def receive(parts: Parts, delivered: Replies) -> Replies:
+    """What the server works with in this round. A buffer, for one, holds some replies back."""
+    arrived: Any = delivered.changed()  # so that the table of what was sent stays as it is
+    for part, view in parts:
+        arrived = part.receive(arrived, view)
+        check_instance(f"what {part}.receive returns", arrived, Replies, "updates.take(rows)")
+    return arrived
+
+
+def aggregate(sim: Simulation, parts: Parts, arrived: Replies) -> None:
+    """Let the method move the global model, and then a server optimiser change that step."""
+    server = parts.server
+    sampled = server.drawn
+    before = server.w
+    server.drawn = arrived.ids  # for the method, those who took part are those who answered
+    server.w = before.copy()  # the method may write into it
+    hook: Callable[..., object] = sim.algorithm.aggregate
+    if hook(server, arrived) is not None or np.shape(server.w) != sim.w.shape:
+        raise FedliteError(
+            f"aggregate must set server.w, of shape {sim.w.shape}, and return nothing"
+        )
+    for part, view in parts.having("step"):
+        server.w = before + part.step(server.w - before, view)
+    server.w = server.w.astype(sim.w.dtype, copy=False)
+    server.drawn = sampled
 
 
 def next_server(last: Server, drawn: Array, closing: bool = False) -> Server:
@@ -135,8 +166,14 @@ def next_server(last: Server, drawn: Array, closing: bool = False) -> Server:
     )
 
 
+def _check_for_divergence(sim: Simulation, server: Server, watch: Watch) -> None:
+    is_sound = watch.check([squared_norms(server.w) < sim.network.limit**2]).all()
+    if not (is_sound or sim.may_be_ruined):
+        raise FedliteError(f"the global model diverged in round {server.round}, in aggregate")
+
+
 def _carried(states: list[SimpleNamespace]) -> list[SimpleNamespace]:
-    """Copies. Arrays that are read-only need none, and are shared."""
+    """Copies of these states. Arrays that are read-only need no copy, and are shared."""
     shared = {}
     waiting: list[Any] = [vars(state) for state in states]
     for x in waiting:
@@ -148,16 +185,21 @@ def _carried(states: list[SimpleNamespace]) -> list[SimpleNamespace]:
 
 
 def _offer(sim: Simulation, last: Round) -> dict[int, Message]:
-    """What a client would have been sent, in a round that drew nobody."""
+    """What a client would have been sent, in a round that sampled nobody.
+
+    Privacy adds its noise to the model even then, and needs to know which model that is.
+    """
     return send(sim, next_server(last.server, drawn=sim.pool[:1]))
 
 
-def _remember(sim: Simulation, client: Client, memory: Memory) -> None:
-    """Split a block's state up again, client by client."""
+def _states_by_client(sim: Simulation, client: Client) -> Memory:
+    """A block's state, split up again."""
     state = vars(client.state)
     if state.keys() != sim.first_state.keys():
         raise FedliteError(
             f"client.state holds {list(state)}, but client_state() gave {list(sim.first_state)}"
         )
-    for k, i in enumerate(client.ids.tolist() if state else []):
-        memory[i] = {name: (x if x.ndim == 1 else x[k]).copy() for name, x in state.items()}
+    return {
+        i: {name: (x if x.ndim == 1 else x[k]).copy() for name, x in state.items()}
+        for k, i in enumerate(client.ids.tolist() if state else [])
+    }

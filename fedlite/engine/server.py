@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -46,8 +45,6 @@ class Server:
     trace: SimpleNamespace = field(default_factory=SimpleNamespace)
     measured: list[tuple[Array, dict[Submodel, float]]] = field(default_factory=list)  # on all V
     _generators: dict[tuple[str, int], np.random.Generator] = field(default_factory=dict)
-
-    model = property(attrgetter("network"), doc="Another name for `network`.")
 
     @property
     def rounds(self) -> int:

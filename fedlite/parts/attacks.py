@@ -1,6 +1,6 @@
 """Clients that cheat. Under an attack, a ruined model is the result, and not an error."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
@@ -94,8 +94,8 @@ class Little(Attack):
     def send(self, updates: Updates, server: Server) -> None:
         attacks = np.isin(updates.ids, self.attackers(server))
         if attacks.any() and not attacks.all():
-            honest = replace(updates, weights=(~attacks).astype(float))
-            mean = honest.over_holders(honest.total(updates.values))
+            honest = updates.changed(weights=(~attacks).astype(float))
+            mean = honest.weighted_mean()
             variance = honest.over_holders(
                 honest.total(updates.held * (updates.values - mean) ** 2)
             )

@@ -1,6 +1,6 @@
 """Rules that take the place of the mean. Each client counts once, and a reply with a NaN never."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
@@ -45,7 +45,7 @@ class ByEntry(Defence):
             return updates
         nothing = np.zeros_like(updates.values[0])
         earlier = np.stack([server.state.unapplied.get(i, nothing) for i in updates.ids.tolist()])
-        return replace(updates, values=updates.values + earlier)
+        return updates.changed(values=updates.values + earlier)
 
     def combine(self, updates: Updates, server: Server) -> Array:
         combined = self.rule(updates.values, updates.held)

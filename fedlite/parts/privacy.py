@@ -1,7 +1,7 @@
 """Differential privacy for whole clients."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
@@ -82,7 +82,7 @@ class DP(Part):
     def receive(self, updates: Updates, server: Server) -> Updates:
         """Compression may have lengthened an update since it was clipped, so clip once more."""
         values = clip(updates.values, self.clip)
-        return replace(updates, values=values, weights=np.ones(len(updates.ids)))
+        return updates.changed(values=values, weights=np.ones(len(updates.ids)))
 
     def release(self, mean: Array, updates: Updates, server: Server) -> Array:
         total = mean * updates.total(updates.held)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fedlite.backend import Array, get, put_beside
 from fedlite.checks import Count, Fraction
-from fedlite.engine import Part, Server, Setting, Updates
+from fedlite.engine import Message, Part, Server, Setting, Updates
 
 UNIT = 2.0**-24  # of the fixed-point numbers, which leaves 32 bits the range ±128
 
@@ -68,6 +68,9 @@ class SecureSum(Part):
         server.trace.masked, total = self.masked_sum(x, updates.ids, server.state.ring, server.rng)
         found = (weights.sum() * UNIT * total).astype(updates.values.dtype)
         return updates.over_holders(put_beside(found, updates.values))
+
+    def as_seen(self, reply: Message, row: int, server: Server) -> Message:
+        return Message(masked=server.trace.masked[row])
 
     def masked_sum(self, x: Array, ids: Array, ring: list[int], rng: Any) -> tuple[Array, Array]:
         """What the surviving clients `ids` upload for their rows x, and the sum made of that."""

@@ -124,6 +124,6 @@ class Buffer(Clock):
         times, rounds, rows = zip(*map(state.flying.pop, first))
         state.now, staleness = max(state.now, *times), server.round - np.array(rounds)
         server.trace.staleness = dict(zip(first, staleness.tolist()))
-        arrived = Updates.of_rows(rows)
+        arrived = updates.with_rows(rows)
         arrived.values = arrived.values / arrived.column(np.sqrt(1 + staleness))
         return arrived

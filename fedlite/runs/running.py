@@ -118,7 +118,7 @@ def _result(summary: dict[str, Any], first: Record, last: Record | None) -> Resu
     """Rounds that are not at hand are played again when they are asked for."""
 
     def replay(round: int) -> Record:
-        if last and round == last.round and last.last.exchanges:  # a checkpoint keeps no messages
+        if last and round == last.round and last.last.sent:  # a checkpoint keeps no messages
             return last
         return deque(play_on(first, until=round), maxlen=1)[0] if round else first
 

@@ -11,8 +11,8 @@ from fedlite.backend import Array, host_copy
 from fedlite.checks import FedliteError
 from fedlite.data.clients import client_index, client_labels
 from fedlite.data.federation import Federation
-from fedlite.engine import Algorithm
-from fedlite.engine.messages import Exchange, Message
+from fedlite.engine import Algorithm, Message, Replies
+from fedlite.engine.part import Parts
 from fedlite.engine.server import Later
 from fedlite.engine.simulation import Options, Simulation
 from fedlite.nn import Model
@@ -78,8 +78,9 @@ class State:
 
     def client_trace(self, client: int | str) -> SimpleNamespace:
         """What a client worked out in this round, such as PSE's gates."""
-        exchange, k = self._find(client)
-        return _on_host({name: _row(x, k) for name, x in vars(exchange.trace).items()})
+        index = self.client_index(client)
+        block, k = self._replies_with(index).find(index)
+        return _on_host({name: _row(x, k) for name, x in vars(block.trace).items()})
 
     def client_state(self, client: int | str) -> SimpleNamespace:
         """What a client keeps between rounds."""
@@ -88,8 +89,26 @@ class State:
 
     def messages(self, client: int | str) -> tuple[Message, Message]:
         """What a client was sent in this round, and what it sent back."""
-        exchange, k = self._find(client)
-        return exchange.down._row(k)._on_host(), exchange.up._row(k)._on_host()
+        index = self.client_index(client)
+        replies = self._replies_with(index)
+        block, k = replies.find(index)
+        return block.down._row(k)._on_host(), replies.message(index)._on_host()
+
+    def received(self, client: int | str) -> Message | None:
+        """What the server saw of a client in this round, or None if nothing arrived.
+
+        Under a secure sum, that is the client's masked update. Under a buffer, it is the update
+        that was used in this round, which may have left the client rounds ago.
+        """
+        index = self.client_index(client)
+        last = self._record.last
+        if last.arrived is None or index not in last.arrived.ids:
+            return None
+        row = last.arrived.ids.tolist().index(index)
+        seen = last.arrived.message(index)
+        for part, server in Parts(self._record.sim.parts, last.part_states, last.server):
+            seen = part.as_seen(seen, row, server)
+        return seen._on_host()
 
     def evaluate(self, on: Where = "test") -> Any:
         """The `Scores` or `Errors` if the run ended now. Choose settings with on="validation"."""
@@ -101,11 +120,10 @@ class State:
         """The model that a client would end with."""
         return model_of(self._record.closing, self.client_index(client))
 
-    def _find(self, client: int | str) -> tuple[Exchange, int]:
-        index = self.client_index(client)
-        for exchange in self._record.last.exchanges:
-            if index in exchange.ids:
-                return exchange, exchange.ids.tolist().index(index)
+    def _replies_with(self, index: int) -> Replies:
+        replies = self._record.last.replies
+        if replies is not None and index in replies.ids:
+            return replies
         drawn = ", ".join(self.client_labels[i] for i in self.drawn)
         raise FedliteError(
             f"client {self.client_labels[index]} is not among round {self.round}'s: {drawn}"

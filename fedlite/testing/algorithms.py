@@ -18,7 +18,7 @@ from fedlite.data.partition import partition
 from fedlite.data.sources import load
 from fedlite.data.splits import PowerLaw
 from fedlite.engine import Algorithm, Part
-from fedlite.engine.messages import NotAnUpdate
+from fedlite.engine.replies import NotAnUpdate
 from fedlite.engine.simulation import Options, Simulation
 from fedlite.nn import CNN, MLP, Model
 from fedlite.runs.record import Record, begin, play_on

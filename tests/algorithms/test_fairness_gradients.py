@@ -217,7 +217,7 @@ def test_a_free_rider_gets_the_least(digits, kind):
             reply = super().local(client, message)
             if client.ids[0] != 0 or not reply.arrays:
                 return reply
-            noise = client.draw("noise", lambda rng: rng.normal(0, 0.01, client.model.size))
+            noise = client.draw("noise", lambda rng: rng.normal(0, 0.01, client.network.size))
             return fl.Message(**dict.fromkeys(reply.arrays, noise))
 
     options = {"rounds": 10, "contributions": [0.5] * 10, "block_size": 1}

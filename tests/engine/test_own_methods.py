@@ -89,7 +89,7 @@ def test_own_class_scores_count_when_all_hold_the_global_model(ragged):
 def test_whole_number_updates_are_not_rounded_away(ragged):
     class Votes(fl.Algorithm):
         def local(self, client, message):
-            return fl.Message(sign=np.ones(client.model.size, "int8"))
+            return fl.Message(sign=np.ones(client.network.size, "int8"))
 
         def aggregate(self, server, replies):
             server.w = replies.mean_update("sign")

@@ -1,6 +1,5 @@
 import json
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,29 +7,73 @@ from helpers import by_hand, play, start
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fedlite as fl
-from fedlite.engine.messages import Exchange, Replies
 from fedlite.theory import Quadratic, StepSizes, train
 from fedlite.theory.training import Rolling
 
 MODEL = fl.MLP((8,))
 
 
-def test_mean_over_holders():
+class Looking(fl.Part):
+    """It changes nothing, but makes the round copy the replies into one matrix."""
+
+    def send(self, updates, server):
+        assert len(updates.values) == len(updates.ids)
+
+
+@pytest.mark.parametrize("parts", [[], [Looking()]], ids=["in blocks", "as a matrix"])
+def test_mean_over_holders(parts):
     """Client 0 holds units 0 and 1 and sends ones; client 1 holds unit 0 and sends threes."""
-    network = fl.MLP((3,)).build((1,), 2)  # W1, b1, the two rows of W2, and b2
 
-    def holder(i, units, value):
-        part = fl.Submodel([units])
-        w = np.full((1, part.mask(network).sum()), value)
-        return Exchange(np.array([i]), fl.Message(part), fl.Message(part, w=w), None)
+    class Holders(fl.Algorithm):
+        uploads = {"x": "update"}
 
-    server = SimpleNamespace(network=network, sizes=[1, 1], round=2, w=np.full(14, 9.0))
-    for order in 1, -1:
-        replies = Replies([holder(0, [0, 1], 1.0), holder(1, [0], 3.0)][::order], server)
-        assert replies.mean_update("w").tolist() == [2, 0.5, 0] * 4 + [2, 2]
-        assert_allclose(replies.mean("w", unheld=server.w), [2, 1, 9] * 4 + [2, 2])
-        assert_allclose(replies.mean("w", [3, 1], unheld=server.w), [1.5, 1, 9] * 4 + [1.5, 1.5])
-        assert replies.has("w") and replies.hold("w") and not replies.has("v")
+        def assign(self, server):
+            return [fl.Message(fl.Submodel([units]), w=server.w) for units in ([0, 1], [0])]
+
+        def local(self, client, message):
+            return fl.Message(x=np.full_like(message.w, 1 + 2 * client.ids[0]))
+
+        def aggregate(self, server, replies):
+            nines = np.full(14, 9.0)  # W1, b1, the two rows of W2, and b2
+            server.trace.update = replies.mean_update("x")
+            server.trace.equal = replies.mean("x", unheld=nines)
+            server.trace.weighted = replies.mean("x", [3, 1], unheld=nines)
+            server.trace.has = replies.has("x"), replies.has("v")
+
+    data = fl.Dataset(np.arange(100.0)[:, None], np.arange(100) % 2)
+    (state,) = play(Holders(), fl.MLP((3,)), fl.partition(data, n_clients=2), rounds=1, parts=parts)
+    assert_allclose(state.trace.update, [2, 0.5, 0] * 4 + [2, 2])
+    assert_allclose(state.trace.equal, [2, 1, 9] * 4 + [2, 2])
+    assert_allclose(state.trace.weighted, [1.5, 1, 9] * 4 + [1.5, 1.5])
+    assert state.trace.has == (True, False)
+
+
+@pytest.mark.parametrize("method", [fl.CFFL(theta=0.1), fl.CGSV(), fl.SCAFFOLD(), fl.HeteroFL()])
+def test_a_part_that_does_nothing_changes_nothing(ragged, method):
+    plain, idle = (play(method, MODEL, ragged, rounds=3, parts=p)[-1] for p in ([], [Looking()]))
+    assert (idle.bytes_up, idle.bytes_down) == (plain.bytes_up, plain.bytes_down)
+    assert_allclose(idle.w, plain.w, atol=1e-12)
+
+
+def test_a_state_shows_what_the_server_saw(ragged):
+    def first_round(*parts):
+        return play(fl.FedAvg(), MODEL, ragged, rounds=1, parts=parts)[0]
+
+    plain = first_round()
+    assert_array_equal(plain.received(1).w, plain.messages(1)[1].w)
+    assert first_round(fl.parts.Dropout(1)).received(1) is None
+
+    hidden = first_round(fl.parts.SecureSum())
+    assert list(hidden.received(1).arrays) == ["masked"]
+    assert_allclose(hidden.messages(1)[1].w, plain.messages(1)[1].w)
+    total = np.sum([hidden.received(i).masked for i in range(5)], axis=0, dtype="uint32")
+    assert_allclose(total.view("int32") / 2**24, plain.w - plain.messages(0)[0].w, atol=1e-6)
+
+    buffered = first_round(fl.parts.Buffer(2))
+    used = [i for i in range(5) if buffered.received(i)]
+    down, up = plain.messages(used[0])
+    assert used == list(buffered.trace.staleness)
+    assert_allclose(buffered.received(used[0]).update, up.w - down.w)
 
 
 def test_stack_is_in_the_order_of_the_drawn(digits):
@@ -57,10 +100,10 @@ def test_participation_and_traffic(digits, share, count):
 def test_a_private_head_is_never_sent(ragged):
     class BodyOnly(fl.Algorithm):
         def local(self, client, message):
-            return fl.Message(body=client.train(message.w)[:, : client.model.head.start])
+            return fl.Message(body=client.train(message.w)[:, : client.network.head.start])
 
         def aggregate(self, server, replies):
-            server.w[: server.model.head.start] = replies.mean("body")
+            server.w[: server.network.head.start] = replies.mean("body")
 
     first, second = play(BodyOnly(), MODEL, ragged, rounds=2)
     assert list(first.messages(0)[1].arrays) == ["body"] and first.bytes_up == 5 * 65 * 8 * 8

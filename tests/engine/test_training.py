@@ -114,7 +114,7 @@ def test_a_head_trains_on_features_computed_once_as_it_would_on_rows(ragged, mod
         def local(self, client, message):
             w = message.w * client.draw("own body", lambda rng: 1 + rng.random())
             if self.plain:
-                return fl.Message(w=client.train(w, only=client.model.head, stream=2, epochs=3))
+                return fl.Message(w=client.train(w, only=client.network.head, stream=2, epochs=3))
             return fl.Message(w=train_head(client, w, stream=2, epochs=3))
 
     a, b = (

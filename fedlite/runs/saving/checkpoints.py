@@ -190,7 +190,7 @@ class Checkpoints:
         part_states = [SimpleNamespace(**self._on_device(own)) for own in saved.get("parts", [])]
         last = replace(
             first,
-            last=Round(server, memory, part_states=part_states),
+            last=Round(server, memory, part_states),
             best_held=saved["best_held"],
             seen=saved["seen"],
             bytes_down=saved["bytes"][0],
