@@ -15,25 +15,13 @@ from fedlite.nn import Submodel
 from fedlite.theory.problem import Problem, numbers, per_client
 from fedlite.theory.training import StepSizes
 
-__all__ = [
-    "fedrac_drift",
-    "fedrac_lemma1",
-    "fedrac_steps",
-    "fedrac_theorem1",
-    "fedrac_theorem2",
-    "fedrac_variance",
-    "pse_rounds",
-    "pse_step_limit",
-    "pse_theorem1",
-    "pse_theorem2",
-]
-
 
 class PremiseError(FedliteError):
     """A theorem was asked about a case that it does not cover."""
 
 
 def require(holds: bool | np.bool_, premise: str, found: str) -> None:
+    """Raise a `PremiseError` that names the premise, unless it holds."""
     if not holds:
         raise PremiseError(f"the premise '{premise}' fails: {found}")
 
@@ -50,14 +38,17 @@ def fedrac_theorem1(
     """
     theta = numbers("theta", theta, (problem.dim,))
     require(small <= large, "the submodels are nested", f"{large} does not contain {small}")
-    in_small, in_large = keep(theta, small), keep(theta, large)
-    s, slope = math.dist(in_small, in_large), math.hypot(*problem.gradient(theta))
+    theta_small = keep(theta, small)
+    theta_large = keep(theta, large)
+    s = math.dist(theta_small, theta_large)
+    norm = math.hypot(*problem.gradient(theta))
     if printed:
         limit = problem.L * s / 2
-        require(slope <= limit + 1e-12, "|grad F| <= L s/2 (16)", f"{slope:.4g} > {limit:.4g}")
+        require(norm <= limit + 1e-12, "|grad F| <= L s/2 (16)", f"{norm:.4g} > {limit:.4g}")
         return 0.0
-    far, near = math.dist(theta, in_small), math.dist(theta, in_large)
-    return (problem.L * near**2 - problem.mu * far**2) / 2 + s * slope
+    delta_small = math.dist(theta, theta_small)
+    delta_large = math.dist(theta, theta_large)
+    return (problem.L * delta_large**2 - problem.mu * delta_small**2) / 2 + s * norm
 
 
 def fedrac_lemma1(
@@ -74,19 +65,23 @@ def fedrac_lemma1(
     require(lr <= limit * (1 + 1e-12), "lr <= 1/(4L)", f"{lr:.4g} > {limit:.4g}")
     w = weights(problem, fractions)
     mean = w @ points
-    variance = w**2 @ [problem.samples(x, i).var(axis=0).sum() for i, x in enumerate(points)]
     return float(
         (1 - lr * problem.mu) * math.dist(mean, problem.optimum) ** 2
-        + lr**2 * (variance + 6 * problem.L * _gamma(problem, w))
+        + lr**2
+        * (gradient_variance(problem, points, w) + 6 * problem.L * _heterogeneity(problem, w))
         + 2 * w @ ((points - mean) ** 2).sum(axis=1)
     )
 
 
 def fedrac_drift(steps: StepSizes, t: ArrayLike, local_steps: int, G: float) -> Array:
-    """𝔼 Σ w_i‖θ̄_t − θ_i‖² ≤ 4η_t²(E − 1)²G² (22), if all clients restart from θ̄ in each round."""
+    """A bound on client drift, if all clients restart from θ̄ in each round (22).
+
+    𝔼 Σ w_i‖θ̄_t − θ_i‖² ≤ 4η_t²(E − 1)²G²
+    """
     check("local_steps", local_steps, Count)
     check("G", G, NonNegative)
-    first, later = steps(1), steps(1 + local_steps)  # the ratio is largest at the start
+    first = steps(1)  # step sizes fall fastest at the start, so no later t needs checking
+    later = steps(1 + local_steps)
     require(first <= 2 * later * (1 + 1e-12), "lr_t <= 2 lr_(t+E)", f"{first:.4g}, {later:.4g}")
     return 4 * steps(step_numbers(t)) ** 2 * (local_steps - 1) ** 2 * G**2
 
@@ -117,10 +112,11 @@ def fedrac_theorem2(
 
     The paper claims it for masked training too. For what holds there, see `masked.bound`.
     """
-    gamma, G = fedrac_steps(problem, local_steps).offset, problem.G if G is None else G
+    gamma = fedrac_steps(problem, local_steps).offset
+    G = problem.G if G is None else G
     B = (
         fedrac_variance(problem, fractions=fractions)
-        + 6 * problem.L * _gamma(problem, weights(problem, fractions))
+        + 6 * problem.L * _heterogeneity(problem, weights(problem, fractions))
         + 8 * (local_steps - 1) ** 2 * G**2
     )
     v = 2 * B / problem.mu**2 + (gamma + 1) * math.dist(problem.start, problem.optimum) ** 2 / 2
@@ -139,7 +135,8 @@ def pse_theorem1(
     """
     norms = numbers("norms", norms, (None,))
     descent, noise = _per_step(L, lr, sigma)
-    return float(first - descent * norms.sum() + (len(norms) + printed) * noise)
+    K = len(norms) + 1 if printed else len(norms)
+    return float(first - descent * norms.sum() + K * noise)
 
 
 def pse_theorem2(
@@ -167,7 +164,7 @@ def pse_theorem2(
 
 
 def pse_step_limit(epsilon: float, *, L: float, sigma: float) -> float:
-    """To reach a mean squared gradient of ε, the step size must be below 2ε/(L(ε + σ²))."""
+    """The limit 2ε/(L(ε + σ²)) on step sizes that reach a mean squared gradient norm of ε."""
     check("epsilon", epsilon, Positive)
     check("L", L, Positive)
     check("sigma", sigma, NonNegative)
@@ -200,6 +197,7 @@ def keep(theta: Array, submodel: Submodel) -> Array:
 
 
 def weights(problem: Problem, fractions: ArrayLike | None) -> Array:
+    """The clients' weights w_i, or the paper's 1/p_i if the `fractions` p are given."""
     if fractions is None:
         return problem.weights
     p = per_client("fractions", fractions, problem.n_clients)
@@ -207,7 +205,13 @@ def weights(problem: Problem, fractions: ArrayLike | None) -> Array:
     return 1 / p
 
 
+def gradient_variance(problem: Problem, points: Array, w: Array) -> float:
+    """The variance of Σ w_i·g_i, where g_i is client i's stochastic gradient at `points[i]`."""
+    return float(w**2 @ [problem.samples(x, i).var(axis=0).sum() for i, x in enumerate(points)])
+
+
 def step_numbers(t: ArrayLike) -> Array:
+    """The argument `t` as an array of steps, which the theorems count from 1."""
     require(np.min(t) >= 1, "steps are counted from 1", f"t is {np.min(t)}")
     return np.asarray(t)
 
@@ -216,12 +220,13 @@ def _require_convex(problem: Problem) -> None:
     require(0 < problem.mu <= problem.L, "0 < mu <= L", f"mu is {problem.mu}, L is {problem.L}")
 
 
-def _gamma(problem: Problem, w: Array) -> float:
+def _heterogeneity(problem: Problem, w: Array) -> float:
+    """Γ = F* − Σ w_i·F_i*, for any weights."""
     return float(problem.minimum - w @ problem.client_minima)
 
 
 def _per_step(L: float, lr: float, sigma: float) -> tuple[float, float]:
-    """What a step gains per unit of ‖∇f‖², and what it loses to noise (7)."""
+    """The two terms of the descent lemma (7): a step lowers 𝔼f by descent·‖∇f‖² − noise."""
     check("L", L, Positive)
     check("lr", lr, Positive)
     check("sigma", sigma, NonNegative)
@@ -229,6 +234,7 @@ def _per_step(L: float, lr: float, sigma: float) -> tuple[float, float]:
 
 
 def _to_descend(gap: float, jumps: float, local_steps: int, printed: bool) -> float:
+    """How far f has to fall in all, over the steps of a round: (gap + J)/K, printed as gap/τ."""
     check("local_steps", local_steps, Count)
     require(gap >= 0, "f* bounds f from below", f"the gap is {gap:.4g}")
     return gap / (local_steps + 1) if printed else (gap + jumps) / local_steps

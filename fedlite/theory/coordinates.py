@@ -1,4 +1,4 @@
-"""A toy problem as the engine sees it."""
+"""A toy problem dressed as a network, so that the engine can train it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,25 +22,31 @@ class Point(Layer):
 
 
 class Coordinates(Network):
-    """A network whose gradient the problem supplies. The coordinates that are not kept are 0."""
+    """A network whose weights are θ, and whose gradient the problem supplies.
 
-    limit = 1e150  # some counterexamples are meant to grow
+    In a submodel, the coordinates that it lacks count as 0.
+    """
+
+    limit = 1e150  # on a weight's size: some counterexamples diverge, and must not be stopped
 
     def __init__(self, samples: Callable[[Array, int], Array], start: Array) -> None:
         super().__init__([Point(len(start))], (1,), Loss())
-        self.samples, self.start = samples, start
+        self.samples = samples
+        self.start = start
 
     def init(self, rng: np.random.Generator) -> Array:
         return self.start
 
     def grad(self, w: Array, batch: Batch, out: Array | None = None) -> Array:
-        theta, kept = np.zeros((len(batch.y), len(self.start))), self.kept_of(self.groups[0])
-        theta[:, kept] = w
-        found = []
-        for x, owner, rows, weight in zip(theta, batch.y, batch.rows, batch.weight):
-            samples = self.samples(x, owner[0])
-            found.append((weight @ samples[rows % len(samples)])[kept])
-        return np.array(found, w.dtype)
+        kept = self.kept_of(self.groups[0])
+        thetas = np.zeros((len(batch.y), len(self.start)))  # a row for each client
+        thetas[:, kept] = w
+        gradients = []
+        for theta, labels, rows, weight in zip(thetas, batch.y, batch.rows, batch.weight):
+            # A row's label is its client, and its number picks one of that client's gradients.
+            samples = self.samples(theta, labels[0])
+            gradients.append(weight @ samples[rows % len(samples)])
+        return np.array(gradients, w.dtype)[:, kept]
 
     def columns(self, X: Array) -> Array:
         raise FedliteError(

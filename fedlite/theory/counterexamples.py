@@ -13,16 +13,17 @@ import numpy as np
 from fedlite.backend import Array
 from fedlite.nn import Submodel
 from fedlite.runs.display.canvas import Figure
-from fedlite.runs.state import rounds
 from fedlite.theory import bounds, exact, masked
 from fedlite.theory.comparison import Comparison
 from fedlite.theory.problem import Problem
 from fedlite.theory.toys import Quadratic
-from fedlite.theory.training import GatedSGD, Rolling, StepSizes, train
+from fedlite.theory.training import GatedSGD, Rolling, StepSizes, play, train
 
 
 @dataclass(frozen=True, repr=False)
 class Counterexample:
+    """A problem on which a printed statement fails. `run()` gives the failing comparison."""
+
     name: str
     story: str
     problem: Quadratic
@@ -42,7 +43,7 @@ ALL: list[Counterexample] = []
 
 
 def _on(problem: Quadratic) -> Callable[[Callable[[Quadratic], Comparison]], Counterexample]:
-    """Make the function below a counterexample on this problem. Its docstring tells the story."""
+    """A decorator that makes a function a `Counterexample`, with its docstring as the story."""
 
     def register(run: Callable[[Quadratic], Comparison]) -> Counterexample:
         story = cleandoc(run.__doc__ or run.__name__)
@@ -87,8 +88,9 @@ def mask_is_no_scalar(problem: Quadratic) -> Comparison:
 
     With p = (1/2, 1), the submodels (1, 0) and (1, 1) of θ = (1, 1) add up to (3, 1).
     """
-    parts = masked.masks(2, [1, 2])[0] * problem.start
-    return Comparison(np.linalg.norm(bounds.weights(problem, [0.5, 1]) @ parts - problem.start), 0)
+    submodels = masked.masks(2, [1, 2])[0] * problem.start
+    total = bounds.weights(problem, fractions=[0.5, 1]) @ submodels
+    return Comparison(np.linalg.norm(total - problem.start), 0)
 
 
 @_on(Quadratic(np.eye(2), [[1, 0], [1, 0]]))
@@ -97,7 +99,8 @@ def fractions_as_weights(problem: Quadratic) -> Comparison:
 
     With p = (1/8, 1), one step is nine times as long as the lemma allows for.
     """
-    case, p = (problem, np.zeros((2, 2)), 1 / 4), [1 / 8, 1]
+    case = problem, np.zeros((2, 2)), 1 / 4
+    p = [1 / 8, 1]
     return Comparison(exact.one_step(*case, fractions=p), bounds.fedrac_lemma1(*case, fractions=p))
 
 
@@ -116,7 +119,7 @@ def masked_restart(problem: Quadratic) -> Comparison:
 def shared_noise(problem: Quadratic) -> Comparison:
     """FedRAC (24): the clients' noise must be independent.
 
-    If two clients always draw the same ±1, averaging them removes nothing.
+    If two clients always sample the same ±1, averaging them removes nothing.
     """
     mean = (problem.samples([0], 0) + problem.samples([0], 1)) / 2
     return Comparison(mean.var(), bounds.fedrac_variance(problem))
@@ -129,7 +132,7 @@ def reweighting(problem: Quadratic) -> Comparison:
     With widths 1 and 2 the clients count 1/4 and 3/4, so training ends at (3, 3), not (2, 2).
     """
     path = train(problem, bounds.fedrac_steps(problem), 1000, method=Rolling(widths=(1, 2)))
-    return _against_theorem2(problem, path)
+    return against_theorem2(problem, problem.gaps(path))
 
 
 @_on(Quadratic([[2, 1], [1, 2]], [[1, 1], [1, 1]]))
@@ -139,24 +142,20 @@ def coupling(problem: Quadratic) -> Comparison:
     Even identical clients, with widths 1 and 2, end at (12/11, 12/11), not (1, 1).
     """
     path = train(problem, bounds.fedrac_steps(problem), 5000, method=Rolling(widths=(1, 2)))
-    return _against_theorem2(problem, path)
+    return against_theorem2(problem, problem.gaps(path))
 
 
-_STIFF = np.array([[0, 0, 0], [2, 2, 3], [1, 3, 2]])
+_STEEP_HESSIANS = [np.eye(3) + 50 * np.outer(x, x) for x in [(0, 0, 0), (2, 2, 3), (1, 3, 2)]]
 
 
-@_on(
-    Quadratic(
-        np.eye(3) + 50 * _STIFF[..., None] * _STIFF[:, None], np.zeros((3, 3)), start=[1, 0, 0]
-    )
-)
+@_on(Quadratic(_STEEP_HESSIANS, np.zeros((3, 3)), start=[1, 0, 0]))
 def divergence(problem: Quadratic) -> Comparison:
     """FedRAC Theorem 2, C: masked training can diverge.
 
     With widths 1, 2 and 3, the mean update has a negative eigenvalue. Smaller steps only slow it.
     """
     path = exact.federated(problem, bounds.fedrac_steps(problem), 20_000, widths=(1, 2, 3)).mean
-    return _against_theorem2(problem, path)
+    return against_theorem2(problem, problem.gaps(path))
 
 
 @_on(Quadratic(np.eye(2), [[0, 4]], start=[1, 0]))
@@ -167,12 +166,14 @@ def switching_gate(problem: Quadratic) -> Comparison:
     """
 
     def objective(v: Array) -> tuple[float, Array]:
-        pulled = (np.abs(v) >= np.abs(v).mean()) * (v - [1, -4])
+        gate = np.abs(v) >= np.abs(v).mean()
+        pulled = gate * (v - [1, -4])
         return problem.loss(v) + pulled @ pulled / 2, problem.gradient(v) + pulled
 
     first, g = objective(problem.start)
     promised = bounds.pse_theorem1(first, [g @ g], L=2, lr=0.5, sigma=0)
-    return Comparison(objective(problem.start - 0.5 * g)[0], promised)
+    after, _ = objective(problem.start - 0.5 * g)
+    return Comparison(after, promised)
 
 
 @_on(Quadratic([[1]], [[0]], noise=1))
@@ -182,8 +183,8 @@ def missing_expectation(problem: Quadratic) -> Comparison:
     Let the noise be ±3 one time in nine, and else 0. On such a path the right side is −3.
     """
     end = exact.personal(problem, 0, 1, 2, lr=1).objective[0, -1]  # only the variance, 1, matters
-    norms = [problem.gradient(x) ** 2 for x in (problem.start, problem.start - 3)]
-    promised = bounds.pse_theorem1(0, np.ravel(norms), L=1, lr=1, sigma=1, printed=True)
+    norms = [0, 9]  # ∇f(v) = v, and on such a path the noise takes v from 0 to ±3
+    promised = bounds.pse_theorem1(0, norms, L=1, lr=1, sigma=1, printed=True)
     return Comparison(end, promised)
 
 
@@ -195,7 +196,7 @@ def averaging(problem: Quadratic) -> Comparison:
     """
     path = train(problem, StepSizes(0.5, power=0), 99)
     norms = [np.sum(problem.gradient(x, 0) ** 2) for x in path]
-    return _against_pse_theorem2(norms, problem.loss(problem.start, 0), L=1)
+    return _against_pse_theorem2(problem, norms, L=1)
 
 
 @_on(Quadratic([[1]], [[0], [4]]))
@@ -205,25 +206,29 @@ def moving_anchor(problem: Quadratic) -> Comparison:
     Client 0 begins at its minimum, so every ε is promised. Then the global model pulls it away.
     """
     method = GatedSGD(lr=0.5, personal_lr=0.5, xi=1, gate="all", local_steps=1)
-    states = rounds(method, problem, problem.federation, rounds=99, dtype="float64", progress=False)
+    states = play(method, problem, rounds=99)
     path = [(problem.start, problem.start), *((s.client_state(0).w, s.w) for s in states)]
     norms = [np.sum((problem.gradient(v, 0) + v - W) ** 2) for v, W in path]
-    return _against_pse_theorem2(norms, problem.loss(problem.start, 0), L=2)
+    return _against_pse_theorem2(problem, norms, L=2)
 
 
-def _against_theorem2(problem: Problem, path: Array) -> Comparison:
-    t, gaps = np.arange(1, len(path) + 1), [problem.loss(x) - problem.minimum for x in path]
-    offset = bounds.fedrac_steps(problem).offset
-    return Comparison(gaps, bounds.fedrac_theorem2(problem, t), t, offset)
+def against_theorem2(
+    problem: Problem, gaps: Array, local_steps: int = 1, G: float | None = None
+) -> Comparison:
+    """A run's gaps F − F*, at the start and after each round, beside FedRAC's Theorem 2."""
+    t = 1 + local_steps * np.arange(len(gaps))
+    bound = bounds.fedrac_theorem2(problem, t, local_steps, G=G)
+    return Comparison(gaps, bound, t, bounds.fedrac_steps(problem, local_steps).offset)
 
 
-def _against_pse_theorem2(norms: list[float], gap: float, L: float) -> Comparison:
-    """For one step a round, so τ = 2: (1/Rτ)·Σ over the rounds after the first, for each R."""
+def _against_pse_theorem2(problem: Problem, norms: list[float], L: float) -> Comparison:
+    """Client 0's ‖∇f‖² in each round, beside PSE's Theorem 2 as printed, for each R.
+
+    With one step a round, τ = 2. The paper sums the rounds after the first, and divides by Rτ.
+    """
     R = np.arange(2, len(norms) + 1)
+    gap = problem.loss(problem.start, 0)
     promised = [
         bounds.pse_theorem2(gap, n, 1, L=L, lr=0.5, sigma=0, printed=True) for n in R.tolist()
     ]
     return Comparison(np.cumsum(norms[1:]) / (2 * R), promised, R)
-
-
-__all__ = ["ALL", *(example.name for example in ALL)]

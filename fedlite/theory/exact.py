@@ -1,4 +1,4 @@
-"""Exact expectations, with no sampling.
+"""The left-hand sides of the bounds, as exact expectations with no sampling.
 
 On a quadratic, every step is z⁺ = Mz + c + noise, where z stacks the clients' vectors. So the mean
 and covariance obey m⁺ = Mm + c and C⁺ = MCMᵀ + S, and 𝔼‖Az − b‖² = ‖Am − b‖² + tr(ACAᵀ).
@@ -10,17 +10,32 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import block_diag
 
 from fedlite.backend import Array
 from fedlite.checks import Count, Natural, NonNegative, Positive, check, check_instance
 from fedlite.nn import Submodel
 from fedlite.theory import masked
-from fedlite.theory.bounds import keep, require, weights
+from fedlite.theory.bounds import gradient_variance, keep, require, weights
 from fedlite.theory.problem import Problem, numbers
 from fedlite.theory.toys import Quadratic
 from fedlite.theory.training import StepSizes
 
-__all__ = ["federated", "loss_difference", "one_step", "personal"]
+
+class Moments(NamedTuple):
+    """The mean and covariance of a random vector z, or of a stack of such vectors."""
+
+    mean: Array
+    covariance: Array
+
+    def mapped(self, M: Array, c: Array | float = 0, S: Array | float = 0) -> "Moments":
+        """The moments of Mz + c + noise, where the noise has the covariance S."""
+        return Moments(M @ self.mean + c, M @ self.covariance @ M.T + S)
+
+    def square(self, A: Array, center: Array | float = 0) -> Array:
+        """The expected squared norm 𝔼‖A(z − center)‖²."""
+        bias = A @ (self.mean - center)[..., None]
+        return (bias**2).sum(axis=(-2, -1)) + (A @ self.covariance * A).sum(axis=(-2, -1))
 
 
 class Federated(NamedTuple):
@@ -34,7 +49,7 @@ class Federated(NamedTuple):
     G: float  # the root of the largest 𝔼‖stochastic gradient‖² on the way
 
     def distance(self, point: ArrayLike) -> Array:
-        """𝔼‖θ̄_t − point‖²"""
+        """The expected squared distance 𝔼‖θ̄_t − point‖², at each step."""
         return ((self.mean - point) ** 2).sum(axis=1) + self.variance
 
 
@@ -63,9 +78,8 @@ def one_step(
     """𝔼‖θ̄⁺ − θ*‖²: what `bounds.fedrac_lemma1` bounds. It takes any problem."""
     points = numbers("points", points, (problem.n_clients, problem.dim))
     w = weights(problem, fractions)
-    ends = [x - lr * problem.samples(x, i) for i, x in enumerate(points)]
-    mean, variance = w @ [x.mean(axis=0) for x in ends], w**2 @ [x.var(axis=0).sum() for x in ends]
-    return math.dist(mean, problem.optimum) ** 2 + float(variance)
+    ends = [x - lr * problem.gradient(x, i) for i, x in enumerate(points)]
+    return math.dist(w @ ends, problem.optimum) ** 2 + lr**2 * gradient_variance(problem, points, w)
 
 
 def federated(
@@ -76,39 +90,45 @@ def federated(
     *,
     widths: Sequence[int] | None = None,
 ) -> Federated:
-    """What `train` does on average: FedAvg, or `Rolling` with these widths."""
+    """The expectation of a run of `train`: of FedAvg, or of `Rolling` with these widths."""
     H, a, noise = _stacked(problem, rounds, local_steps)
-    N, d, t = problem.n_clients, problem.dim, np.arange(1, rounds * local_steps + 2)
+    N, d = problem.centers.shape
+
+    # In each round: the coordinates that a client holds, and its share in their average.
     if widths is None:
         held: Array = np.ones((rounds + 1, N, d))
         share = held * problem.weights[:, None]
     else:
-        masked.check_widths(N, d, widths)
+        masked.check_widths(problem, widths)
         held = masked.masks(d, [widths] * (rounds + 1))
         share = held / held.sum(axis=1, keepdims=True)
-    held, copies, identity = held.reshape(-1, N * d), np.tile(np.eye(d), (N, 1)), np.eye(N * d)
-    average = share.reshape(-1, 1, N * d) * copies.T  # each round's map from z to θ̄
+    held = held.reshape(-1, N * d)
+    identity = np.eye(N * d)
+    copies = np.tile(np.eye(d), (N, 1))  # maps θ̄ to z, with a copy for each client
+    average = share.reshape(-1, 1, N * d) * copies.T  # maps z to θ̄, in each round
 
-    path = [(held[0] * np.tile(problem.start, N), np.zeros((N * d, N * d)))]
+    t = np.arange(1, rounds * local_steps + 2)
+    path = [Moments(held[0] * (copies @ problem.start), 0 * identity)]
     for step, lr in enumerate(steps(t[:-1])):
-        r, lrs = step // local_steps, lr * held[step // local_steps]
-        z = _move(path[-1], identity - lrs[:, None] * H, lrs * (H @ a), np.diag(lrs**2 * noise))
-        if (step + 1) % local_steps == 0:
-            z = _move(z, held[r + 1, :, None] * copies @ average[r])
+        r = step // local_steps
+        lrs = lr * held[r]  # a coordinate that is not held does not move
+        z = path[-1].mapped(identity - lrs[:, None] * H, lrs * (H @ a), np.diag(lrs**2 * noise))
+        if (step + 1) % local_steps == 0:  # the server averages, and sends the next submodels
+            z = z.mapped(held[r + 1, :, None] * copies @ average[r])
         path.append(z)
 
-    (m, C), A = map(np.array, zip(*path)), average[(t - 1) // local_steps]
+    z = _stack(path)
+    A = average[(t - 1) // local_steps]  # maps z to θ̄, at each step
     hessian = np.tensordot(problem.weights, problem.H, 1)
     root_w = np.sqrt(problem.weights).repeat(d)
-    mean = (A @ m[..., None])[..., 0]
-    own = [_square(H[i * d : i * d + d], m - a, C).max() for i in range(N)]
+    squared_gradients = [z.square(block, a).max() for block in np.split(H, N)]
     return Federated(
         t=t,
-        mean=mean,
-        variance=_square(A, 0 * m, C),
-        gap=_square(_root(hessian) @ A, m - np.tile(problem.optimum, N), C) / 2,
-        drift=_square(root_w[:, None] * (copies @ A - identity), m, C),
-        G=math.sqrt(max(own + problem.noise**2)),
+        mean=(A @ z.mean[..., None])[..., 0],
+        variance=z.square(A, z.mean),
+        gap=z.square(_root(hessian) @ A, copies @ problem.optimum) / 2,
+        drift=z.square(root_w[:, None] * (copies @ A - identity)),
+        G=math.sqrt(max(squared_gradients + problem.noise**2)),
     )
 
 
@@ -123,7 +143,7 @@ def personal(
     gate: ArrayLike | None = None,
     restart: bool = False,
 ) -> Personal:
-    """What `GatedSGD` does on average, to f(v) = F_i(v) + (ξ/2)·Σ_k gate_k·(v_k − W_k)².
+    """The expectation of `GatedSGD`, on f(v) = F_i(v) + (ξ/2)·Σ_k gate_k·(v_k − W_k)².
 
     The gate is fixed, and by default all on. W is FedAvg's, with the same step size and, as in the
     engine, the same noise. With `restart`, v begins each round at W, as a client of FedAvg does.
@@ -132,55 +152,56 @@ def personal(
     check("client", client, Natural)
     check("lr", lr, Positive)
     check("xi", xi, NonNegative)
-    N, d = problem.n_clients, problem.dim
+    N, d = problem.centers.shape
     require(client < N, f"the client is one of {N}", f"it is number {client}")
     pull = xi * (np.ones(d) if gate is None else numbers("gate", gate, (d,)))[:, None]
 
     # z stacks the clients' copies x, the global model W, and v. These matrices pick each from z.
     identity = np.eye((N + 2) * d)
     x, W, v = np.split(identity, [N * d, (N + 1) * d])
-    center = x.T @ a + (W + v).T @ problem.centers[client]
+    center = x.T @ a + (W + v).T @ problem.centers[client]  # the z at which no gradient is left
     gradient = problem.H[client] @ v + pull * (v - W)  # ∇f = gradient·(z − center)
-    slope = x.T @ H @ x + v.T @ gradient
-    kicks = lr * (x.T + v.T @ x[client * d : client * d + d] @ x.T)
+    step = lr * (x.T @ H @ x + v.T @ gradient)  # a local step subtracts step·(z − center)
+    own_copy = np.split(x, N)[client]
+    noise_to_z = lr * (x.T + v.T @ own_copy @ x.T)  # v gets the same noise as the client's copy
+    S = noise_to_z * noise @ noise_to_z.T
     average = np.kron(problem.weights, np.eye(d)) @ x
-    share_out = np.concatenate([np.tile(average, (N + 1, 1)), average if restart else v])
+    aggregate = np.concatenate([np.tile(average, (N + 1, 1)), average if restart else v])
 
-    z, path = (np.tile(problem.start, N + 2), 0 * identity), []
+    z = Moments(np.tile(problem.start, N + 2), 0 * identity)
+    path = []
     for _ in range(rounds):
-        path.append(z)
+        this_round = [z]
         for _ in range(local_steps):
-            z = _move(z, identity - lr * slope, lr * slope @ center, kicks * noise @ kicks.T)
-            path.append(z)
-        z = _move(z, share_out)
-    m, C = (np.reshape(part, (rounds, -1, *part[0].shape)) for part in zip(*path))
-    parts = np.concatenate([_root(problem.H[client]) @ v, np.sqrt(pull) * (v - W)])
-    norms = _square(gradient, m - center, C)[:, :-1]
-    return Personal(m @ v.T, _square(parts, m - center, C) / 2, norms)
+            z = z.mapped(identity - step, step @ center, S)
+            this_round.append(z)
+        path.append(_stack(this_round))
+        z = z.mapped(aggregate)
+
+    z = _stack(path)
+    residual = np.concatenate([_root(problem.H[client]) @ v, np.sqrt(pull) * (v - W)])
+    return Personal(
+        mean=z.mean @ v.T,
+        objective=z.square(residual, center) / 2,  # f = ½‖residual·(z − center)‖²
+        norms=z.square(gradient, center)[:, :-1],
+    )
 
 
 def _stacked(problem: Quadratic, rounds: int, local_steps: int) -> tuple[Array, Array, Array]:
-    """All clients as one: the block-diagonal Hessian, the centers, and each coordinate's noise."""
+    """All clients as one quadratic: its Hessian, its center, and each coordinate's variance."""
     check_instance("problem", problem, Quadratic, "theory.Quadratic.random()")
     check("rounds", rounds, Count)
     check("local_steps", local_steps, Count)
-    N, d = problem.n_clients, problem.dim
-    H = np.einsum("ij,ikl->ikjl", np.eye(N), problem.H).reshape(N * d, N * d)
-    return H, problem.centers.ravel(), (problem.noise**2 / d).repeat(d)
+    noise = (problem.noise**2 / problem.dim).repeat(problem.dim)
+    return block_diag(*problem.H), problem.centers.ravel(), noise
 
 
-def _move(
-    z: tuple[Array, Array], M: Array, c: Array | float = 0, S: Array | float = 0
-) -> tuple[Array, Array]:
-    return M @ z[0] + c, M @ z[1] @ M.T + S
-
-
-def _square(A: Array, m: Array, C: Array) -> Array:
-    """𝔼‖Az‖², for each mean m and covariance C."""
-    return ((A @ m[..., None]) ** 2).sum(axis=(-2, -1)) + (A @ C * A).sum(axis=(-2, -1))
+def _stack(path: list[Moments]) -> Moments:
+    """Several moments as one, with a new first axis."""
+    return Moments(*map(np.array, zip(*path)))
 
 
 def _root(H: Array) -> Array:
-    """R with RᵀR = H."""
+    """A square root R of H, with RᵀR = H. Unlike Cholesky's, it exists for a singular H."""
     spectrum, Q = np.linalg.eigh(H)
     return (Q * np.sqrt(spectrum.clip(0))).T

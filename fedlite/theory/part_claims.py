@@ -1,7 +1,6 @@
-"""What the parts and Gossip promise. Each function runs the library's code beside a closed form."""
+"""The guarantees of the parts and Gossip. Each runs the library's code beside a closed form."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,21 +8,21 @@ import numpy as np
 from fedlite.algorithms import FedAvg
 from fedlite.algorithms.gossip import Gossip
 from fedlite.backend import Array
-from fedlite.engine import Algorithm, Part, Server, Updates
+from fedlite.engine import Part, Server, Updates
 from fedlite.parts import DP, SecureSum, TopK
 from fedlite.parts.compression import rounded
 from fedlite.parts.secure_sum import UNIT
-from fedlite.runs import state
+from fedlite.runs.state import State
 from fedlite.theory.comparison import Comparison
 from fedlite.theory.toys import Quadratic
-from fedlite.theory.training import StepSizes, train
+from fedlite.theory.training import StepSizes, play, train
 
 DRAWS = (np.arange(1000) + 0.5) / 1000  # evenly spaced, in place of random draws from [0, 1)
 
 
 @dataclass(frozen=True)
 class Lose(Part):
-    """These clients drop out."""
+    """A part that makes these clients drop out of every round."""
 
     clients: tuple[int, ...] = ()
 
@@ -33,38 +32,35 @@ class Lose(Part):
         return np.isin(updates.ids, self.clients)
 
 
-def play(method: Algorithm, points: Array, rounds: int, parts: Sequence[Part]) -> list[state.State]:
-    """On F_i = ½‖θ − points[i]‖², a step of size 1 takes client i from 0 to its point."""
-    problem = Quadratic(np.eye(points.shape[1]), centers=points)
-    options = {"rounds": rounds, "parts": parts, "dtype": "float64", "progress": False}
-    return list(state.rounds(method, problem, problem.federation, **options))
-
-
-def one_round(updates: Array, *parts: Part) -> state.State:
+def one_round(updates: Array, *parts: Part) -> State:
     """A round of FedAvg from 0 in which client i's update is `updates[i]`.
 
     >>> from fedlite.parts import Median
     >>> one_round(np.array([[1.0], [2], [60]]), Median()).w
     array([2.])
     """
-    return play(FedAvg(lr=1.0), points=updates, rounds=1, parts=parts)[0]
+    return next(play(FedAvg(lr=1.0), _centered_on(updates), rounds=1, parts=parts))
 
 
 def quantizing_bias(v: Array, bits: int, draws: Array = DRAWS) -> Comparison:
-    """𝔼Q(v) = v. A mean over `DRAWS` can miss that by half a level over their number."""
+    """The quantiser Q is unbiased: 𝔼Q(v) = v.
+
+    The expectation is a mean over n evenly spaced draws, so it may be off by 1/(2n) of a level.
+    """
     level = np.abs(v).max() / _levels(bits)
     bias = _quantized(v, bits, draws).mean(axis=0) - v
     return Comparison(np.abs(bias), level / (2 * len(DRAWS)))
 
 
 def quantizing_variance(v: Array, bits: int) -> float:
-    """𝔼‖Q(v) − v‖²"""
+    """The quantiser's variance, 𝔼‖Q(v) − v‖²."""
     return float(((_quantized(v, bits, DRAWS) - v) ** 2).sum(axis=1).mean())
 
 
 def qsgd_bound(v: Array, bits: int) -> Comparison:
     """The variance is at most min(d/s², √d/s)·‖v‖², for s levels above 0."""
-    d, s = len(v), _levels(bits)
+    d = len(v)
+    s = _levels(bits)
     return Comparison(quantizing_variance(v, bits), min(d / s**2, math.sqrt(d) / s) * (v @ v))
 
 
@@ -75,14 +71,15 @@ def largest_entry_bound(v: Array, bits: int) -> Comparison:
 
 
 def top_k_remainder(v: Array, k: int, part: Part | None = None) -> Comparison:
-    """‖v − top_k(v)‖² ≤ (1 − k/d)·‖v‖²"""
+    """Top-k is a contraction: ‖v − top_k(v)‖² ≤ (1 − k/d)·‖v‖². `part` stands in for top-k."""
     left = v - one_round(v[None], part or TopK(share=k / len(v))).w
     return Comparison(left @ left, (1 - k / len(v)) * (v @ v))
 
 
 def top_1_distances(feedback: bool, lr: float, rounds: int) -> Array:
-    """‖θ − θ*‖ under top-1, for F_i = (a_iᵀθ)² + ‖θ‖²/4 and a_i = (−3, 2, 2) in its three orders.
+    """The distance ‖θ − θ*‖ in each round, on a problem where top-1 diverges without feedback.
 
+    F_i = (a_iᵀθ)² + ‖θ‖²/4, where a_i is (−3, 2, 2) in its three orders.
     At θ = (1, 1, 1) a gradient is (−11, 9, 9)/2, whose largest entry points away from θ* = 0.
     """
     H = [2 * np.outer(a, a) + np.eye(3) / 2 for a in 2 - 5 * np.eye(3)]
@@ -92,8 +89,9 @@ def top_1_distances(feedback: bool, lr: float, rounds: int) -> Array:
 
 
 def honest_range(honest: Array, forged: Array, *parts: Part) -> Comparison:
-    """In each coordinate, the result is no further from the honest range's middle than its ends."""
-    low, high = honest.min(axis=0), honest.max(axis=0)
+    """In each coordinate, the aggregate lies between the least and the largest honest update."""
+    low = honest.min(axis=0)
+    high = honest.max(axis=0)
     combined = one_round(np.concatenate([honest, forged]), *parts).w
     return Comparison(np.abs(combined - (low + high) / 2), (high - low) / 2)
 
@@ -107,13 +105,15 @@ def sensitivity(updates: Array, others: Array, clip: float) -> Comparison:
 def noise_floor(problem: Quadratic, lr: float, clip: float, noise: float, seed: int) -> Comparison:
     """DP raises 𝔼F − F* by (Z·C/N)²·Σ_k 1/(2η(2 − ηλ_k)), for the eigenvalues λ of F's Hessian.
 
-    The rise is a mean over 300 rounds, so the claim is that neither is over 1.1 times the other.
+    The rise is measured over the last 300 rounds only, so the claim is that it and the prediction
+    are within a factor of 1.1 of each other.
     """
     floors = []
     for parts in [], [DP(clip, noise)]:
         path = train(problem, StepSizes(lr, power=0), rounds=330, seed=seed, parts=parts)
-        floors.append(np.mean([problem.loss(theta) for theta in path[-300:]]))
-    rise, eigenvalues = floors[1] - floors[0], np.linalg.eigvalsh(problem.H.mean(axis=0))
+        floors.append(problem.gaps(path[-300:]).mean())
+    rise = floors[1] - floors[0]
+    eigenvalues = np.linalg.eigvalsh(problem.H.mean(axis=0))
     variance = (noise * clip / problem.n_clients) ** 2
     predicted = variance * np.sum(1 / (2 * lr * (2 - lr * eigenvalues)))
     return Comparison([rise, predicted], [1.1 * predicted, 1.1 * rise])
@@ -142,17 +142,22 @@ def gossip(method: Gossip, points: Array, factor: float) -> tuple[Comparison, Co
     The clients step to their points in round 1, and after that they only mix.
     """
     mixing_only = replace(method, lr=1.0, schedule=lambda done, _: np.where(done < 1, 1.0, 0.0))
-    states = play(mixing_only, points, rounds=6, parts=())
+    states = list(play(mixing_only, _centered_on(points), rounds=6))
     drift = [np.abs(after.w - points.mean(axis=0)).max() for after in states]
     spread = np.array([after.trace.disagreement for after in states])
     return Comparison(drift, 0), Comparison(spread[1:], factor * spread[:-1])
 
 
+def _centered_on(points: Array) -> Quadratic:
+    """The problem F_i = ½‖θ − points[i]‖², on which a step of size 1 takes client i there."""
+    return Quadratic(np.eye(points.shape[1]), centers=points)
+
+
 def _levels(bits: int) -> float:
-    """s. One bit has only ±m, which are as far apart as if s were ½."""
+    """s, the number of levels above 0. One bit has only ± the largest entry, as if s were ½."""
     return 2 ** (bits - 1) - 1 if bits > 1 else 0.5
 
 
 def _quantized(v: Array, bits: int, draws: Array) -> Array:
-    """Q(v), a row for each draw."""
+    """The quantised vector Q(v), with a row for each draw."""
     return rounded(np.tile(v, (len(draws), 1)), bits, uniform=draws[:, None])

@@ -20,7 +20,9 @@ class Problem(Model):
 
     `losses[i](θ)` is F_i. `gradients[i](θ)` is its gradient, or a row for each of its equally
     likely stochastic gradients. Noise is thus finite, and an expectation is a plain mean.
-    `L`, `mu` and `sigma` (the root-mean-square noise) are claims, which `assumptions` can test.
+
+    The smoothness `L`, the strong convexity `mu` and the root-mean-square gradient noise `sigma`
+    are taken on trust. The functions of `assumptions` test them.
 
     A problem is an ordinary model: `fl.rounds(method, problem, problem.federation)` trains it.
 
@@ -44,7 +46,9 @@ class Problem(Model):
         sigma: ArrayLike = 0.0,
         sizes: Sequence[int] | None = None,
     ) -> None:
-        self._losses, self._gradients, self.n_clients = losses, gradients, len(losses)
+        self._losses = losses
+        self._gradients = gradients
+        self.n_clients = len(losses)
         self.sizes = np.ones(len(losses), int) if sizes is None else np.asarray(sizes)
         check("sizes", tuple(self.sizes.ravel().tolist()), tuple[Count, ...])
         if not len(losses) == len(gradients) == self.sizes.size > 0:
@@ -59,7 +63,7 @@ class Problem(Model):
     def claiming(
         self, *, L: float | None = None, mu: float | None = None, sigma: ArrayLike | None = None
     ) -> Self:
-        """The same problem with other claims, true or not."""
+        """A copy of the problem that states other constants, true or not."""
         other = copy(self)
         other._claim(
             self.L if L is None else L,
@@ -74,6 +78,10 @@ class Problem(Model):
             return sum(w * self.loss(theta, i) for i, w in enumerate(self.weights.tolist()))
         return float(np.sum(self._losses[client](np.asarray(theta, float))))
 
+    def gaps(self, path: ArrayLike) -> Array:
+        """The optimality gap F(θ) − F* of each row θ of `path`."""
+        return np.apply_along_axis(self.loss, -1, path) - self.minimum
+
     def gradient(self, theta: ArrayLike, client: int | None = None) -> Array:
         """∇F, or one client's ∇F_i."""
         if client is None:
@@ -86,22 +94,22 @@ class Problem(Model):
 
     @cached_property
     def optimum(self) -> Array:
-        """θ*"""
+        """θ*, the minimiser of F."""
         return self._minimiser(None)
 
     @cached_property
     def minimum(self) -> float:
-        """F*"""
+        """F*, the minimum of F."""
         return self.loss(self.optimum)
 
     @cached_property
     def client_minima(self) -> Array:
-        """Each F_i*"""
+        """F_i*, the minimum of each client's own loss."""
         return np.array([self.loss(self._minimiser(i), i) for i in range(self.n_clients)])
 
     @property
     def Gamma(self) -> float:
-        """Γ = F* − Σ w_i·F_i*, which is 0 when the clients agree."""
+        """The heterogeneity Γ = F* − Σ w_i·F_i*. It is 0 if the clients share a minimiser."""
         return max(float(self.minimum - self.weights @ self.client_minima), 0.0)
 
     @property
@@ -121,15 +129,18 @@ class Problem(Model):
 
     @cached_property
     def federation(self) -> Federation:
-        """Rows that stand for (client, sample), as many as make FedAvg use the weights."""
-        counts = [len(self.samples(self.start, i)) for i in range(self.n_clients)]
+        """The clients as the engine takes them. A row stands for one stochastic gradient.
+
+        FedAvg weights a client by its number of rows, so these are in proportion to `sizes`. They
+        are also a multiple of its number of stochastic gradients, to keep those equally likely.
+        """
+        clients = np.arange(self.n_clients)
+        counts = [len(self.samples(self.start, i)) for i in clients.tolist()]
         sizes = self.sizes * np.lcm.reduce(counts)
-        owner = np.repeat(np.arange(self.n_clients), sizes)
+        owner = clients.repeat(sizes)  # a row's label is its client
         rows = Rows(np.zeros((len(owner), 1)), owner, np.arange(len(owner)))
-        own = [np.arange(0)] * self.n_clients
-        return Federation(
-            "toy problem", np.arange(self.n_clients), rows, sizes, rows, rows, own, own
-        )
+        no_rows = [np.arange(0)] * self.n_clients
+        return Federation("toy problem", clients, rows, sizes, rows, rows, no_rows, no_rows)
 
     def build(self, input_shape: tuple[int, ...], n_classes: int) -> Network:
         if (input_shape, n_classes) != ((1,), self.n_clients):
@@ -139,16 +150,20 @@ class Problem(Model):
     def _claim(self, L: float, mu: float, sigma: ArrayLike) -> None:
         check("L", L, Positive)
         check("mu", mu, NonNegative)
-        self.L, self.mu = float(L), float(mu)
+        self.L = float(L)
+        self.mu = float(mu)
         self.sigma = per_client("sigma", sigma, self.n_clients)
 
     def _minimiser(self, client: int | None) -> Array:
+        """The minimiser of F, or of one client's F_i, found numerically."""
         from scipy.optimize import minimize
 
-        loss, gradient = partial(self.loss, client=client), partial(self.gradient, client=client)
+        loss = partial(self.loss, client=client)
+        gradient = partial(self.gradient, client=client)
         with np.errstate(all="ignore"):
             theta = minimize(loss, self.start, jac=gradient, options={"gtol": 1e-11}).x
-        if not np.linalg.norm(gradient(theta)) < 1e-5 * (1 + np.linalg.norm(gradient(self.start))):
+        tolerance = 1e-5 * (1 + np.linalg.norm(gradient(self.start)))
+        if not np.linalg.norm(gradient(theta)) < tolerance:  # unlike >=, this catches NaN
             name = "F" if client is None else f"client {client}'s loss"
             raise FedliteError(
                 f"found no minimum of {name}: has it one, and is its gradient right?"
@@ -163,7 +178,7 @@ class Problem(Model):
 
 
 def numbers(name: str, x: Any, shape: tuple[int | None, ...]) -> Array:
-    """Finite floats of this shape, in which None is any length but 0."""
+    """The argument `x` as finite floats of this shape. None stands for any length but 0."""
     try:
         found = np.array(x, float)
     except (TypeError, ValueError):
@@ -176,7 +191,7 @@ def numbers(name: str, x: Any, shape: tuple[int | None, ...]) -> Array:
 
 
 def per_client(name: str, x: Any, n_clients: int) -> Array:
-    """A number of 0 or more for each client, from one for all or one each."""
+    """The argument `x` as a number of 0 or more for each client. A single one is repeated."""
     found = numbers(name, [x] * n_clients if np.isscalar(x) else x, (n_clients,))
     check(name, float(found.min()), NonNegative)
     return found

@@ -1,5 +1,6 @@
-"""The audit as tables and figures."""
+"""The tables and figures of `fedlite theory`."""
 
+import math
 from collections.abc import Iterator
 
 from fedlite.runs.display.canvas import Figure, canvas
@@ -27,34 +28,39 @@ def report() -> tuple[str, Iterator[tuple[str, Figure]], bool]:
         table(("planted fault", "caught"), caught),
         "\n".join(f"NOT AS STATED: {line}" for line in wrong) or "Everything is as stated.",
     ]
-    true: dict[str, Comparison] = {}
-    false = {fault: found for fault, found in faults.items() if found.t is not None}
-    for row in rows:
-        if row.statement[0] != " ":
-            heading = row.statement.split(",")[0]
-        title = f"{heading},\n{row.statement.strip()}" if row.statement[0] == " " else row.statement
-        if runs := _runs(row):
-            (false if row.verdict == FALSE else true)[title] = runs[0]
-    figures = ((name, _grid(runs)) for name, runs in [("rates", true), ("failures", false)])
-    return "\n\n".join(text), figures, not wrong
-
-
-def _runs(row: Row) -> list[Comparison]:
-    return [comparison for comparison in row.comparisons if comparison.t is not None]
+    return "\n\n".join(text), _figures(rows, faults), not wrong
 
 
 def _cells(row: Row) -> tuple[str, str, str, str]:
     ratio = min((comparison.ratio for comparison in row.comparisons), default=None)
-    slope = round(runs[0].slope, 2) + 0.0 if (runs := _runs(row)) else None
-    return row.statement, row.verdict, number(ratio, ".3g"), number(slope, ".2f")
+    slope = row.first_run.slope if row.first_run else None
+    return row.statement, row.verdict, number(ratio, ".3g"), number(slope, "z.2f")
+
+
+def _figures(rows: list[Row], faults: dict[str, Comparison]) -> Iterator[tuple[str, Figure]]:
+    """One figure of the runs that stay under their bound, and one of those that break it."""
+    rates: dict[str, Comparison] = {}
+    failures = {fault: found for fault, found in faults.items() if found.t is not None}
+    for row in rows:
+        title = row.statement
+        if not title.startswith(" "):
+            heading = title.split(",")[0]
+        else:  # an indented statement makes sense only under the one that it continues
+            title = f"{heading},\n{title.strip()}"
+        if row.first_run:
+            panels = failures if row.verdict == FALSE else rates
+            panels[title] = row.first_run
+    yield "rates", _grid(rates)
+    yield "failures", _grid(failures)
 
 
 def _grid(comparisons: dict[str, Comparison]) -> Figure:
+    """A panel for each comparison, under its title."""
     columns = 2 if len(comparisons) <= 4 else 3
-    rows = max(1, -(-len(comparisons) // columns))
+    rows = max(1, math.ceil(len(comparisons) / columns))
     figure, axes = canvas(rows, columns, (4.4 * columns, 3.5 * rows))
     for ax, (title, comparison) in zip(axes.flat, comparisons.items()):
-        comparison._draw(ax, title)
+        comparison.draw(ax, title)
     for ax in axes.flat[len(comparisons) :]:
         ax.remove()
     return figure

@@ -9,8 +9,6 @@
 >>> test_theorem1()
 """
 
-import numpy as np
-
 from fedlite.backend import Array
 from fedlite.nn import Submodel
 from fedlite.theory.problem import Problem
@@ -19,31 +17,22 @@ from fedlite.theory.training import StepSizes
 
 try:
     from hypothesis import strategies as st
+    from hypothesis.extra.numpy import arrays
 except ImportError as error:
     raise ImportError(
         "fedlite.theory.strategies needs hypothesis: pip install hypothesis"
     ) from error
 
-__all__ = [
-    "nested_submodels",
-    "points",
-    "problems",
-    "quadratics",
-    "ridge_logistics",
-    "step_sizes",
-    "width_schedules",
-    "widths",
-]
-
 
 def quadratics(
     n_clients: int | None = None, dim: int | None = None, **fixed: object
 ) -> st.SearchStrategy[Quadratic]:
-    """Draws of `Quadratic.random`. Any of its arguments can be fixed, as in `noise=0`."""
+    """Quadratics from `Quadratic.random`. Any of its arguments can be fixed, as in `noise=0`."""
 
     @st.composite
     def drawn(draw: st.DrawFn) -> Quadratic:
-        N, d = n_clients or draw(st.integers(1, 4)), dim or draw(st.integers(2, 4))
+        N = n_clients or draw(st.integers(1, 4))
+        d = dim or draw(st.integers(2, 4))
         options = {
             "condition": st.floats(1, 100) if d > 1 else st.just(1),
             "heterogeneity": st.floats(0, 3),
@@ -61,7 +50,7 @@ def quadratics(
 def ridge_logistics(
     n_clients: int | None = None, dim: int | None = None
 ) -> st.SearchStrategy[RidgeLogistic]:
-    """Draws of `RidgeLogistic.random`."""
+    """Logistic regressions from `RidgeLogistic.random`."""
     return st.builds(
         RidgeLogistic.random,
         st.just(n_clients) if n_clients else st.integers(1, 4),
@@ -80,9 +69,7 @@ def problems(n_clients: int | None = None, dim: int | None = None) -> st.SearchS
 
 def points(*shape: int) -> st.SearchStrategy[Array]:
     """Arrays with entries from −5 to 5: `points(dim)`, or `points(n_clients, dim)`."""
-    size = int(np.prod(shape))
-    entries = st.lists(st.floats(-5, 5), min_size=size, max_size=size)
-    return entries.map(lambda x: np.reshape(x, shape))
+    return arrays(float, shape, elements=st.floats(-5, 5), fill=st.nothing())
 
 
 def nested_submodels(dim: int, count: int = 2) -> st.SearchStrategy[list[Submodel]]:

@@ -1,4 +1,4 @@
-"""Two families of problems whose constants are known."""
+"""Quadratics and ridge logistic regression: problems whose L, μ and σ are known."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -14,10 +14,10 @@ from fedlite.theory.problem import Problem, numbers, per_client
 
 
 class Quadratic(Problem):
-    """F_i(θ) = ½(θ − a_i)ᵀH_i(θ − a_i), with a row of `centers` for each client.
+    """Quadratic losses F_i(θ) = ½(θ − a_i)ᵀH_i(θ − a_i), where a_i is row i of `centers`.
 
-    `H` is one matrix for all, or one each. The noise is σ_i times ± a random unit vector e_k,
-    so its covariance is σ_i²·I/d.
+    The Hessian `H` is one matrix for all clients, or one each. Gradient noise is ±σ_i on one
+    random coordinate, so its covariance is σ_i²·I/d.
 
     >>> problem = Quadratic([[[1]], [[4]]], centers=[[0], [1]])
     >>> problem.optimum.tolist(), problem.L, problem.mu
@@ -36,10 +36,10 @@ class Quadratic(Problem):
         self.centers = numbers("centers", centers, (None, None))
         N, d = self.centers.shape
         self.H = numbers("H", [H] * N if np.array(H, object).ndim == 2 else H, (N, d, d))
-        self.noise = per_client("noise", noise, N)  # the truth, whatever `sigma` claims
-        self._signs = (
-            np.concatenate([np.eye(d), -np.eye(d)]) if self.noise.any() else np.zeros((1, d))
-        )
+        self.noise = per_client("noise", noise, N)  # the true σ_i, which `claiming` leaves alone
+        self._directions = np.zeros((1, d))
+        if self.noise.any():
+            self._directions = np.concatenate([np.eye(d), -np.eye(d)])
         spectrum = np.linalg.eigvalsh(self.H)
         if not np.allclose(self.H, self.H.swapaxes(1, 2)) or spectrum.min() < -1e-12:
             raise FedliteError("H must be symmetric, with no negative eigenvalue")
@@ -73,19 +73,20 @@ class Quadratic(Problem):
         spectrum = condition ** rng.random((1 if same_hessian else n_clients, dim))
         if spectrum.size == 1 and condition != 1:
             raise FedliteError("condition must be 1 for a single Hessian of dim 1")
-        spectrum.flat[[0, -1]] = 1, condition
+        spectrum.flat[[0, -1]] = 1, condition  # so that μ and L are attained
         H = spectrum[:, None] * np.eye(dim)
         if not diagonal:
-            Q = np.linalg.qr(rng.normal(size=H.shape))[0]
+            Q = np.linalg.qr(rng.normal(size=H.shape))[0]  # random rotations
             H = Q @ H @ Q.swapaxes(1, 2)
         centers = rng.normal(size=dim) + heterogeneity * rng.normal(size=(n_clients, dim))
         return cls(H[0] if same_hessian else H, centers, noise=noise, sizes=sizes)
 
     def _loss(self, i: int, theta: Array) -> float:
-        return (theta - self.centers[i]) @ self.H[i] @ (theta - self.centers[i]) / 2
+        offset = theta - self.centers[i]
+        return offset @ self.H[i] @ offset / 2
 
     def _samples(self, i: int, theta: Array) -> Array:
-        return self.H[i] @ (theta - self.centers[i]) + self.noise[i] * self._signs
+        return self.H[i] @ (theta - self.centers[i]) + self.noise[i] * self._directions
 
     def _minimiser(self, client: int | None) -> Array:
         if client is not None:
@@ -95,7 +96,9 @@ class Quadratic(Problem):
 
 
 class RidgeLogistic(Problem):
-    """F_i(θ) = mean_j ln(1 + exp(−y_j·x_jᵀθ)) + (λ/2)‖θ‖², for X of (clients, rows, dim), y = ±1.
+    """Logistic regression with a ridge penalty, on X of shape (clients, rows, dim) and y = ±1.
+
+        F_i(θ) = mean_j ln(1 + exp(−y_j·x_jᵀθ)) + (λ/2)‖θ‖²
 
     A stochastic gradient uses one row. With R the largest ‖x_j‖: μ = λ, L = λ + λ_max(XᵀX/n)/4,
     and σ = R. From the start at 0, ‖θ‖ ≤ R/λ on every path, so G = 2R.
@@ -103,7 +106,8 @@ class RidgeLogistic(Problem):
 
     def __init__(self, X: ArrayLike, y: ArrayLike, ridge: float) -> None:
         check("ridge", ridge, Positive)
-        self.X, self.ridge = numbers("X", X, (None, None, None)), ridge
+        self.ridge = ridge
+        self.X = numbers("X", X, (None, None, None))
         self.y = numbers("y", y, self.X.shape[:2])
         if (np.abs(self.y) != 1).any():
             raise FedliteError("y must be +1 or -1")
@@ -129,12 +133,13 @@ class RidgeLogistic(Problem):
         heterogeneity: float = 1.0,
         seed: int = 0,
     ) -> "RidgeLogistic":
-        """Each client labels its rows by a direction of its own, spread by `heterogeneity`."""
+        """A problem in which each client has its own true θ. They spread by `heterogeneity`."""
         rng = _generator(n_clients, dim, heterogeneity, seed)
         check("rows", rows, Count)
         X = rng.normal(size=(n_clients, rows, dim)) / np.sqrt(dim)
         truth = rng.normal(size=(dim, 1)) + heterogeneity * rng.normal(size=(n_clients, dim, 1))
-        return cls(X, np.where((X @ truth)[..., 0] > rng.logistic(size=X.shape[:2]), 1, -1), ridge)
+        positive = (X @ truth)[..., 0] > rng.logistic(size=X.shape[:2])
+        return cls(X, np.where(positive, 1, -1), ridge)
 
     @property
     def G(self) -> float:
@@ -150,6 +155,7 @@ class RidgeLogistic(Problem):
 
 
 def _generator(n_clients: int, dim: int, heterogeneity: float, seed: int) -> np.random.Generator:
+    """The generator of a random problem, once the arguments that both kinds take are checked."""
     check("n_clients", n_clients, Count)
     check("dim", dim, Count)
     check("heterogeneity", heterogeneity, NonNegative)

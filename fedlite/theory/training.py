@@ -1,8 +1,8 @@
-"""Toy problems in the real engine."""
+"""Training a toy problem with the library's own methods and engine."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,7 +19,10 @@ from fedlite.theory.problem import Problem
 
 @dataclass(frozen=True)
 class StepSizes(Settings):
-    """η_t = scale/(t + offset)^power, for local steps t = 1, 2, … A power of 0 is a constant."""
+    """The step sizes η_t = scale/(t + offset)^power, for local steps t = 1, 2, …
+
+    A power of 0 gives a constant step size.
+    """
 
     scale: Positive
     offset: NonNegative = 0.0
@@ -31,7 +34,7 @@ class StepSizes(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class Rolling(FedRAC):
-    """FedRAC's allocation and mean, but client i always holds `widths[i]` coordinates."""
+    """FedRAC with fixed widths: client i always holds the `widths[i]` least used coordinates."""
 
     widths: tuple[Count, ...]
 
@@ -39,10 +42,11 @@ class Rolling(FedRAC):
 
     def setup(self, server: Server) -> None:
         super().setup(server)
-        if len(self.widths) != len(server.sizes) or max(self.widths) > min(server.network.widths):
+        n_clients = len(server.sizes)
+        dim = min(server.network.widths)
+        if len(self.widths) != n_clients or max(self.widths) > dim:
             raise FedliteError(
-                f"widths must be {len(server.sizes)} numbers up to {min(server.network.widths)}, "
-                f"one per client, not {self.widths}"
+                f"widths must be {n_clients} numbers up to {dim}, one per client, not {self.widths}"
             )
 
     def _allocate(self, server: Server, ranking: list[Array]) -> dict[int, Submodel]:
@@ -80,7 +84,7 @@ def train(
 ) -> Array:
     """The global model at the start and after each round of `method`, by default FedAvg.
 
-    Each step draws one stochastic gradient afresh, or takes the exact one if `noise` is off.
+    Each step samples one stochastic gradient, or takes the exact one if `noise` is off.
 
     >>> from fedlite import theory
     >>> problem = theory.Quadratic(np.eye(2), centers=[[0, 0], [4, 4]])
@@ -95,12 +99,17 @@ def train(
     check_instance("method", method, Algorithm | None, "fl.FedProx()")
     method = replace(
         method or FedAvg(),
-        lr=1.0,
+        lr=1.0,  # the schedule multiplies it, and is told how many rounds are done
         schedule=lambda done, _: steps(np.rint(done * local_steps) + 1),
         local_steps=local_steps,
         batch_size=1 if noise else None,
         replacement=True,
     )
-    options = {"rounds": rounds, "seed": seed, "dtype": "float64", "progress": False}
-    states = state.rounds(method, problem, problem.federation, parts=parts, **options)
+    states = play(method, problem, rounds=rounds, seed=seed, parts=parts)
     return np.array([problem.start, *(after.w for after in states)])
+
+
+def play(method: Algorithm, problem: Problem, **options: Any) -> Iterator[state.State]:
+    """`fl.rounds` on a toy problem, in float64 and with no progress bar."""
+    federation = problem.federation
+    return state.rounds(method, problem, federation, dtype="float64", progress=False, **options)

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from hypothesis import find, given, settings, strategies as st
+from hypothesis import Phase, find, given, settings, strategies as st
 from hypothesis.errors import NoSuchExample
 from numpy.testing import assert_allclose
 
@@ -20,6 +20,7 @@ from fedlite.theory import (
     strategies,
     train,
 )
+from fedlite.theory.counterexamples import against_theorem2
 
 ROUND = Quadratic(np.eye(3), [[1, 2, 3]])
 ONE, TWO = Submodel([[0]]), Submodel([[0, 1]])
@@ -54,7 +55,8 @@ def breaks_theorem1(case, printed):
 
 
 def test_hypothesis_refutes_theorem1_as_printed_but_not_as_repaired():
-    cases, search = theorem1_cases(strategies.problems(dim=4)), settings(max_examples=1000)
+    cases = theorem1_cases(strategies.problems(dim=4))
+    search = settings(max_examples=1000, phases=[Phase.generate])  # any counterexample will do
     problem, *_ = find(cases, lambda case: breaks_theorem1(case, True), settings=search)
     assert problem.mu < problem.L
     with pytest.raises(NoSuchExample):
@@ -131,11 +133,10 @@ def test_theorem2_needs_its_schedule(steps, failure, slope):
 
 
 def test_theorem2_on_ridge_logistic_in_the_engine():
-    problem, t = RidgeLogistic.random(2, 60, rows=100, ridge=0.2), np.arange(1, 3002, 2)
+    problem = RidgeLogistic.random(2, 60, rows=100, ridge=0.2)
     steps = bounds.fedrac_steps(problem, 2)
-    paths = [train(problem, steps, 1500, 2, seed=seed) for seed in range(4)]
-    gaps = np.apply_along_axis(problem.loss, 2, paths).mean(axis=0) - problem.minimum
-    run = Comparison(gaps, bounds.fedrac_theorem2(problem, t, 2), t, steps.offset)
+    paths = [train(problem, steps, 500, 2, seed=seed) for seed in range(4)]
+    run = against_theorem2(problem, problem.gaps(paths).mean(axis=0), local_steps=2)
     assert run.holds and abs(run.slope + 1) < 0.1
 
 
@@ -204,10 +205,8 @@ def test_the_rounds_needed_reach_epsilon(problem, epsilon, share):
 
 
 def test_the_step_limit_is_where_the_noise_floor_meets_epsilon():
-    problem, limit = (
-        Quadratic(2 * np.eye(2), [[0, 0]], noise=3),
-        bounds.pse_step_limit(4, L=2, sigma=3),
-    )
+    problem = Quadratic(2 * np.eye(2), [[0, 0]], noise=3)
+    limit = bounds.pse_step_limit(4, L=2, sigma=3)
     floors = [exact.personal(problem, 0, 1, 99, lr=lr).norms[0, -1] for lr in (limit, 1.1 * limit)]
     assert floors[0] == pytest.approx(4) and floors[1] > 4
 

@@ -42,8 +42,7 @@ def test_with_noise_the_engine_has_the_same_second_moments(widths):
     spread = ((paths - run.mean[::3]) ** 2).sum(axis=2)
     assert close_on_average(spread, run.variance[::3])
     assert not close_on_average(spread, 1.5 * run.variance[::3])
-    gaps = np.apply_along_axis(PROBLEM.loss, 2, paths) - PROBLEM.minimum
-    assert close_on_average(gaps, run.gap[::3])
+    assert close_on_average(PROBLEM.gaps(paths), run.gap[::3])
 
 
 def test_drift_and_g_by_hand():

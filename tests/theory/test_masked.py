@@ -14,7 +14,6 @@ from fedlite.theory import (
     exact,
     masked,
     strategies,
-    train,
 )
 from fedlite.theory.counterexamples import coupling, divergence, reweighting
 
@@ -29,14 +28,10 @@ def distance_to(point, problem, widths, rounds):
     )
 
 
-def spread(masks):
-    return np.ptp(masks.sum(axis=1).cumsum(axis=0), axis=1).max()
-
-
 @pytest.mark.parametrize("case, end, optimum", [(reweighting, 3, 2), (coupling, 12 / 11, 1)])
-def test_where_the_real_engine_ends(case, end, optimum):
+def test_where_the_counterexamples_end(case, end, optimum):
     problem = case.problem
-    path = train(problem, bounds.fedrac_steps(problem), 4000, method=Rolling(widths=(1, 2)))
+    path = exact.federated(problem, bounds.fedrac_steps(problem), 4000, widths=(1, 2)).mean
     assert_allclose(path[-1], end, atol=1e-3, rtol=0)
     assert_allclose([masked.limit(problem, (1, 2)), problem.optimum], [[end] * 2, [optimum] * 2])
     assert not masked.ends_at_optimum(problem, (1, 2))
@@ -90,14 +85,14 @@ def test_premises():
 
 @given(strategies.width_schedules(5, 7))
 def test_counts(schedule):
-    assert spread(masked.masks(7, schedule)) <= masked.count_bound(7, schedule) <= 5 - 1
+    assert masked.count_spreads(7, schedule).max() <= masked.count_bound(7, schedule) <= 5 - 1
 
 
 def test_the_count_bound_is_attained_and_needs_the_ranking():
     schedule = [(4, 10, 20, 30, 40)] * 100
-    M = masked.masks(40, schedule)
-    assert spread(M) == masked.count_bound(40, schedule) == 4
-    assert spread(M[[0] * 100]) == 400
+    assert masked.count_spreads(40, schedule).max() == masked.count_bound(40, schedule) == 4
+    fixed_ranking = masked.masks(40, schedule)[[0] * 100]
+    assert np.ptp(fixed_ranking.sum(axis=(0, 1))) == 400
 
 
 def test_the_engine_hands_out_these_masks():
