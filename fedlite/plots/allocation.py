@@ -21,8 +21,10 @@ from fedlite.runs.state import State
 
 
 def ladder(state: State, closing: bool = False) -> Figure:
-    """Each rung's accuracy in one round, beside each client's band, its target and its rung.
+    """FedRAC's ladder of nested submodels in one round, and the rung that each client gets.
 
+    The left panel has each rung's accuracy on the server's validation set V. The right one has
+    each client's fair band, its target and the accuracy of its rung.
     With `closing`, it is the allocation after that round, which decides the rewards.
     """
     trace = server_trace(state, closing, "ladder", "FedRAC")
@@ -34,23 +36,33 @@ def ladder(state: State, closing: bool = False) -> Figure:
 
 
 def draw_ladder(left: Any, right: Any, trace: SimpleNamespace, state: State) -> None:
-    left.use_sticky_edges = right.use_sticky_edges = False
+    """The two panels of `ladder`. The clients are in the order of their contributions."""
+    left.use_sticky_edges = right.use_sticky_edges = False  # else a bar's end gets no margin
     ids = np.argsort(trace.contributions, kind="stable")
-    c, rungs, a = trace.contributions[ids], trace.rungs[ids], 100 * trace.accuracies
-    left.plot(1 + np.arange(len(a)), a, ".-", color=GRAY)
-    left.scatter(rungs + 1, a[rungs], color=BLUE, zorder=3)
+    percent = 100 * trace.accuracies
+    rungs = trace.rungs[ids]
+    received = percent[rungs]
+    left.plot(1 + np.arange(len(percent)), percent, ".-", color=GRAY)
+    left.scatter(rungs + 1, received, color=BLUE, zorder=3)
     left.set(xlabel="rung (the last is the whole model)", ylabel="accuracy on V (%)")
     whole_numbers(left.xaxis)
 
     x = np.arange(len(ids))
-    top = 100 * upper_bounds(c, np.full_like(c, trace.accuracies[-1]), state.algorithm.band_alpha)
-    band = {"color": GREEN, "alpha": 0.25, "label": "fair band, from the contribution up"}
-    right.bar(x, np.maximum(top - 100 * c, 0), bottom=100 * c, **band)
+    c = trace.contributions[ids]
+    top = upper_bounds(c, np.full_like(c, trace.accuracies[-1]), state.algorithm.band_alpha)
+    right.bar(
+        x,
+        100 * np.maximum(top - c, 0),
+        bottom=100 * c,
+        color=GREEN,
+        alpha=0.25,
+        label="fair band, from the contribution up",
+    )
     right.hlines(100 * trace.targets[ids], x - 0.4, x + 0.4, color=RED, label="target")
-    right.scatter(x, a[rungs], color=BLUE, label="the rung that it gets", zorder=3)
+    right.scatter(x, received, color=BLUE, label="the rung that it gets", zorder=3)
     name_clients(right, [state.client_labels[i] for i in ids])
     right.set(xlabel="client, by contribution")
-    if len(ids) <= 20:
+    if len(ids) <= 20:  # a dotted line leads from each rung to its client, unless they would crowd
         dotted = {"color": BLUE, "linestyle": ":", "linewidth": 0.8}
-        left.hlines(a[rungs], rungs + 1, len(a) + 1, **dotted)
-        right.hlines(a[rungs], -0.7, x, **dotted)
+        left.hlines(received, rungs + 1, len(percent) + 1, **dotted)
+        right.hlines(received, -0.7, x, **dotted)

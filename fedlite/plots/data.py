@@ -1,6 +1,7 @@
-"""Who holds which data."""
+"""How the training data is partitioned among the clients."""
 
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -10,17 +11,14 @@ from fedlite.runs.display.canvas import Figure, canvas, literal, name_clients, w
 
 
 def split(federation: Federation) -> Figure:
-    """Each client's training rows, stacked by class, or by the quantile bins of a quantity."""
-    from matplotlib import colormaps
-
+    """Each client's training rows, stacked by class, or by quantile bin of a continuous target."""
     check_instance("federation", federation, Federation, "fl.partition(fl.load('digits'))")
     figure, ((ax,),) = canvas(size=(8, 4))
     names = _legend(federation)
-    counts, n_classes = federation.class_counts.T, len(names)
-    colors = colormaps["tab10"] if n_classes <= 10 else colormaps["turbo"].resampled(n_classes)
-    if federation.task == "regression":
-        colors = colormaps["viridis"].resampled(n_classes)
+    colors = _colors(federation.task, len(names))
+    counts = federation.class_counts.T
     edges = np.arange(federation.n_clients + 1) - 0.5
+    # One outline for each class is far quicker to draw than a bar for each client and class.
     for c, top in enumerate(counts.cumsum(axis=0)):
         ax.stairs(top, edges, baseline=top - counts[c], fill=True, color=colors(c))
     if federation.n_clients <= 50:
@@ -33,12 +31,21 @@ def split(federation: Federation) -> Figure:
     whole_numbers(ax.xaxis, ax.yaxis)
     if federation.client_names:
         name_clients(ax, federation.client_names, most=20)
-    if n_classes <= 15:
+    if len(names) <= 15:
         title = "label" if federation.task == "regression" else "class"
         figure.legend(
             ax.patches, names, title=title, loc="outside right center", frameon=False, reverse=True
         )
     return figure
+
+
+def _colors(task: str, n_classes: int) -> Any:
+    """A colour map: ordered for the bins of a continuous target, and distinct for classes."""
+    from matplotlib import colormaps
+
+    if task == "regression":
+        return colormaps["viridis"].resampled(n_classes)
+    return colormaps["tab10"] if n_classes <= 10 else colormaps["turbo"].resampled(n_classes)
 
 
 def _legend(federation: Federation) -> list[str]:

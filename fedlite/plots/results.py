@@ -1,8 +1,7 @@
 """Learning curves and rewards."""
 
 import math
-
-import numpy as np
+from typing import Any
 
 from fedlite.checks import FedliteError, check_instance, unknown
 from fedlite.runs.display.canvas import Figure, canvas, literal, whole_numbers
@@ -24,8 +23,9 @@ def curves(*results: Result, x: str = "round") -> Figure:
     figure, ((left, right),) = canvas(1, 2, (10, 4), sharex=True, sharey=True)
     for i, (result, label) in enumerate(zip(results, _labels(results))):
         draw_curve(left, result.summary(), "personal", x, color=f"C{i}", label=label)
-        thick = 1.5 + 4 * (1 - (i + 1) / len(results))  # several methods share one global model
-        draw_curve(right, result.summary(), "global", x, color=f"C{i}", linewidth=thick)
+        # Methods can have the same global model, so each line is thinner than the one under it.
+        width = 5.5 - 4 * (i + 1) / len(results)
+        draw_curve(right, result.summary(), "global", x, color=f"C{i}", linewidth=width)
     left.set(title="Each client's model on its own rows", ylabel=score_name(results[0].summary()))
     right.set(title="The global model on the shared rows")
     left.legend(frameon=False)
@@ -39,12 +39,9 @@ def losses(*results: Result) -> Figure:
     for i, (result, label) in enumerate(zip(results, _labels(results))):
         if result.global_loss is None and not result.ruined:
             raise FedliteError(f"this {result.method} result has no loss of a global model to draw")
-        rounds = result.history["round"]
-        test, train = (
-            np.array(result.history[key], float) for key in ("global_loss", "train_loss")
-        )
-        ax.plot(rounds, test, ".-", color=f"C{i}", label=label)
-        ax.plot(rounds, train, "--", color=f"C{i}")
+        history = result.history
+        ax.plot(history["round"], history["global_loss"], ".-", color=f"C{i}", label=label)
+        ax.plot(history["round"], history["train_loss"], "--", color=f"C{i}")
     ax.set(title="On test rows (solid) and training rows (dashed)", xlabel="round", ylabel="loss")
     ax.legend(frameon=False)
     whole_numbers(ax.xaxis)
@@ -63,26 +60,38 @@ def rewards(*results: Result) -> Figure:
         ax.label_outer()
     for ax in axes.flat[len(results) :]:
         ax.remove()
-    legend = max((ax.get_legend_handles_labels() for ax in figure.axes), key=lambda x: x[1])
-    if legend[1] and len({result.alpha for result in results}) > 1:
-        legend[1][0] = "fair band (each method's own α)"
-    figure.legend(*legend, loc="outside lower center", ncols=4, frameon=False)
+    # All panels share one legend. A panel with nothing to draw has none to give.
+    legends = [ax.get_legend_handles_labels() for ax in figure.axes]
+    handles, labels = max(legends, key=lambda legend: legend[1])
+    if labels and len({result.alpha for result in results}) > 1:
+        labels[0] = "fair band (each method's own α)"
+    figure.legend(handles, labels, loc="outside lower center", ncols=4, frameon=False)
     return figure
 
 
 def _labels(results: tuple[Result, ...]) -> list[str]:
     """Each run's method, with the settings that tell it from other runs of the same method."""
-    summaries = [result.summary() for result in results]
-    shared = ("split", "model", "participation", "seed")
-    settings = [s["settings"] | {key: s[key] for key in shared} for s in summaries]
+    runs = [(result, _settings(result)) for result in results]
     labels = []
-    for s, own in zip(summaries, settings):
-        namesakes = [x for other, x in zip(summaries, settings) if other["method"] == s["method"]]
-        apart = {key: x for key, x in own.items() if any(y.get(key) != x for y in namesakes)}
-        labels.append(literal(run_name(s) + settings_text(apart)))
+    for result, own in runs:
+        namesakes = [settings for other, settings in runs if other.method == result.method]
+        differing = {
+            key: value
+            for key, value in own.items()
+            if any(settings.get(key) != value for settings in namesakes)
+        }
+        labels.append(literal(run_name(result.summary()) + settings_text(differing)))
     return labels
 
 
+def _settings(result: Result) -> dict[str, Any]:
+    """The method's hyperparameters, and the other choices in which two runs may differ."""
+    summary = result.summary()
+    choices = {key: summary[key] for key in ("split", "model", "participation", "seed")}
+    return summary["settings"] | choices
+
+
 def _check(results: tuple[Result, ...]) -> None:
+    """Refuse anything but one or more results."""
     for result in results or (None,):
         check_instance("each result", result, Result, "fl.run(...) returns")

@@ -1,4 +1,4 @@
-"""Reading the states that a figure is drawn from."""
+"""What the figures of a run's states share: checks of their arguments, and parts of titles."""
 
 from collections.abc import Iterable, Sequence
 from types import SimpleNamespace
@@ -9,7 +9,7 @@ from fedlite.checks import FedliteError, check_index, check_instance
 from fedlite.runs.display.canvas import literal
 from fedlite.runs.state import State
 
-COLUMNS = 3  # layers that stand side by side, unless they are named
+COLUMNS = 3  # the most layers that a figure shows side by side, unless the user lists them
 
 
 def as_states(states: State | Iterable[State]) -> list[State]:
@@ -23,7 +23,10 @@ def as_states(states: State | Iterable[State]) -> list[State]:
 
 
 def server_trace(state: State, closing: bool, needed: str, methods: str) -> SimpleNamespace:
-    """The trace of a round or of its close, which must hold the name `needed`."""
+    """What the server traced in a round, or with `closing` in the allocation after it.
+
+    If the trace lacks the name `needed`, the error says which `methods` have it.
+    """
     check_instance("state", state, State, "result.state(10) returns")
     trace = state.closing_trace if closing else state.trace
     if not hasattr(trace, needed):
@@ -32,7 +35,7 @@ def server_trace(state: State, closing: bool, needed: str, methods: str) -> Simp
 
 
 def shown_layers(layers: Sequence[int] | None, n: int) -> list[int]:
-    """Those asked for, of n. By default all, or of a deep network the first, middle and last."""
+    """The layers to draw, of n: those listed, or else the first, the middle and the last."""
     if layers is None:
         return np.linspace(0, n - 1, min(n, COLUMNS)).astype(int).tolist()
     if not isinstance(layers, Sequence | np.ndarray) or not len(layers):
@@ -43,14 +46,15 @@ def shown_layers(layers: Sequence[int] | None, n: int) -> list[int]:
 
 
 def part_of(layers: Sequence[int], n: int) -> str:
-    """For a title, if some layers are left out."""
+    """A note for a title, such as " (3 of 6 layers)". It is empty if all layers are drawn."""
     return f" ({len(layers)} of {n} layers)" if len(layers) < n else ""
 
 
 def client_title(state: State, client: int | str) -> str:
-    """For a title: the client by its name, if it has one."""
+    """A client as a title calls it: by its name if it has one, or else by its number."""
     return literal(f"client {state.client_labels[state.client_index(client)]}")
 
 
 def when(state: State, closing: bool) -> str:
-    return f"{'at the close, after' if closing else 'in'} round {state.round}"
+    """The time that a figure shows, for its title."""
+    return f"at the close, after round {state.round}" if closing else f"in round {state.round}"

@@ -11,11 +11,11 @@ import fedlite as fl
 
 
 @pytest.fixture(autouse=True)
-def draw_and_close():
+def draw_figures(close_figures):
+    """Some faults show only when a figure is drawn."""
     yield
     for number in plt.get_fignums():
         plt.figure(number).canvas.draw()
-    plt.close("all")
 
 
 @pytest.fixture(scope="module")
@@ -164,13 +164,18 @@ def test_a_resnet_is_drawn_at_three_layers_or_at_those_named(ragged):
     assert_allclose(sum(squares), (gap[: gated.network.head.start] ** 2).sum(), rtol=1e-5)
 
 
-@pytest.mark.parametrize("x", ["bytes", "bytes_up", "seconds", "epsilon"])
-def test_curves_by_cost_and_losses(ragged, x):
+def test_curves_by_cost_and_losses(ragged):
     parts = [fl.parts.DP(noise=0.1), fl.parts.Deadline()]
     result = fl.run(fl.FedAvg(), fl.Linear(), ragged, rounds=3, parts=parts)
-    last = result.bytes_down + result.bytes_up if x == "bytes" else getattr(result, x)
-    along = fl.plots.curves(result, x=x).axes[1].lines[0].get_xdata()
-    assert along[-1] == last and len(along) == 3 and (np.diff(along) > 0).all()
+    totals = {
+        "bytes": result.bytes_down + result.bytes_up,
+        "bytes_up": result.bytes_up,
+        "seconds": result.seconds,
+        "epsilon": result.epsilon,
+    }
+    for x, total in totals.items():
+        along = fl.plots.curves(result, x=x).axes[1].lines[0].get_xdata()
+        assert along[-1] == total and len(along) == 3 and (np.diff(along) > 0).all()
     test, train = fl.plots.losses(result).axes[0].lines
     assert (test.get_ydata()[-1], train.get_ydata()[-1]) == (result.global_loss, result.train_loss)
 
@@ -203,6 +208,7 @@ def test_users_text_stays_text_in_every_figure(digits):
             figure.savefig(svg := io.StringIO(), format="svg")
         written = Counter(re.findall(r"<text[^>]*> ?([^<]*)</text>", svg.getvalue()))
         assert Counter(expected) <= written
+    plt.close("all")  # they have been drawn
 
 
 def test_what_cannot_be_drawn_says_why(fedrac, pse, ragged):
