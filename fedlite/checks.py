@@ -4,6 +4,7 @@ import math
 import types
 import typing
 from collections.abc import Callable, Iterable
+from copy import copy
 from dataclasses import KW_ONLY, dataclass, fields, is_dataclass
 from functools import cache
 from inspect import get_annotations
@@ -147,6 +148,13 @@ class Settings:
             value = _plain(getattr(self, name))
             rule.check(name, value)
             object.__setattr__(self, name, value)
+
+    def _changed(self, **settings: Any) -> Self:
+        """A checked copy. Unlike `replace`, it keeps what a user's `__init__` has set."""
+        changed = copy(self)
+        vars(changed).update(settings)
+        changed.__post_init__()
+        return changed
 
 
 def settings_of(x: Any) -> dict[str, Any]:

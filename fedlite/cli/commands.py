@@ -131,15 +131,14 @@ def _options(args: Namespace) -> dict[str, Any]:
 
 def _predict(result: fl.Result, args: Namespace) -> None:
     names = result.summary()["client_names"] or []
-    if args.client not in names and (args.client or "").lower() == "global":
-        model, whose = result.global_model(), "the global model"
+    if args.client is None or (args.client not in names and args.client.lower() == "global"):
+        model = result.global_model()
+        whose = "the global model"
     else:
         n_clients = len(result.client_sizes)
-        i = client_index(_client(args.client, names), names, n_clients) if args.client else 0
+        i = client_index(_client(args.client, names), names, n_clients)
         model = result.client_model(i)
         whose = f"client {client_labels(names, n_clients)[i]}'s own model"
-        if not args.client and (result.global_accuracy is not None or result.rmse is not None):
-            whose += " (for the global one, add --client global)"
     labels = model.predict(args.predict).tolist()
     print(f"fedlite: predicting with {whose}", file=sys.stderr)
     if args.csv:

@@ -108,7 +108,7 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--predict", type=Path, metavar="FILE", help="print a label for each row of a table or .npz"
     )
-    add("--client", metavar="NAME|N|global", help="who predicts (default: the first client)")
+    add("--client", metavar="NAME|N|global", help="who predicts (default: the global model)")
     _output_options(add)
 
     add = command(commands.theory, "check both papers' theorems numerically")

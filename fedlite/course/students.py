@@ -44,17 +44,18 @@ def on_platforms(files: list[str], receipts: list[str]) -> dict[str, Student]:
 def by_folder(files: list[str], counted: list[str]) -> dict[str, Student]:
     """The student of each file in a folder of their own.
 
-    That is the outermost with at most one notebook, unless it is the whole class's. Only the
-    `counted` files tell which it is.
+    That is the outermost with at most one notebook, unless it is the whole class's. Beside n
+    folders with one notebook each, it may hold n. Only the `counted` files tell which it is.
     """
     files_in = Counter(folder for file in counted for folder in PurePosixPath(file).parents)
     notebooks = [PurePosixPath(file) for file in counted if file.lower().endswith(".ipynb")]
     notebooks_in = Counter(folder for path in notebooks for folder in path.parents)
+    singles_in = Counter(folder.parent for folder, count in notebooks_in.items() if count == 1)
     found = {}
     for file in files:
         for folder in PurePosixPath(file).parents[:-1]:
             holds_the_class = files_in[folder] == len(counted) > 1
-            if notebooks_in[folder] <= 1 and not holds_the_class:
+            if notebooks_in[folder] <= max(1, singles_in[folder.parent]) and not holds_the_class:
                 found[file] = Student(folder.name.removesuffix(".zip"))
     return found
 

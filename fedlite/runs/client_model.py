@@ -94,7 +94,15 @@ class ClientModel:
             raise FedliteError(f"{what} needs classes, but this model predicts a quantity")
 
     def _scaled(self, X: ArrayLike) -> Array:
-        rows = new_rows(X, self.network.input_shape, self._meaning.encoding)
+        try:
+            rows = new_rows(X, self.network.input_shape, self._meaning.encoding)
+        except FedliteError as error:
+            if not (isinstance(X, np.ndarray) and X.ndim == 2 and self._meaning.encoding):
+                raise
+            raise FedliteError(
+                f"{error}. A private model has features of its own: give it rows as you loaded "
+                "them, such as table.iloc[federation.test.origin], and not federation.test.X"
+            ) from None
         return self._meaning.scaler(rows, self.w.dtype)
 
     def __repr__(self) -> str:

@@ -85,7 +85,7 @@ def plan(
                     name=name,
                     swept=as_json(swept),
                     conditions=conditions,
-                    algorithm=replace(method, **{k: x for k, x in swept.items() if k not in given}),
+                    algorithm=method._changed(**{k: x for k, x in swept.items() if k not in given}),
                     model=given.get("model", model),
                     split=given.get("split"),
                     options=replace(own, seed=seed, progress=False),

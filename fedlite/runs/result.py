@@ -103,7 +103,10 @@ class Result:
         """The server's model after the last round."""
         is_scored = self.global_accuracy is not None or self.rmse is not None
         if not is_scored and "global" not in (self.ruined or []):
-            raise FedliteError(f"{self.method} has no global model: use client_model(i)")
+            raise FedliteError(
+                f"{self.method} has no global model: choose a client with client_model(i), or "
+                "with the command's --client"
+            )
         return self._model(None)
 
     def plot(self) -> Figure:

@@ -15,7 +15,7 @@ from fedlite.engine.simulation import Options, Simulation
 from fedlite.nn import Model
 from fedlite.runs.client_model import model_of
 from fedlite.runs.contributions import saved_contributions
-from fedlite.runs.display.report import no_better_than_guessing
+from fedlite.runs.display.report import verdict
 from fedlite.runs.record import Record, begin, play_on
 from fedlite.runs.result import Result
 from fedlite.runs.saving import files
@@ -68,10 +68,8 @@ def run(
         wanted = identity(sim.algorithm, model, fingerprint(federation), sim.options, eval_every)
         with files.locked(as_path("out", out)) as folder:
             result = _play_in(Checkpoints(folder, sim, wanted), every)
-    if not result.bytes_up and any(part.has("lose") for part in sim.parts):
-        warnings.warn("every reply was lost or late, so nothing was trained", stacklevel=2)
-    elif doubt := no_better_than_guessing(result.summary()):
-        warnings.warn(doubt, stacklevel=2)
+    if found := verdict(result.summary()):  # for whoever reads a score and prints no report
+        warnings.warn(f"{result.method}: {found}", stacklevel=2)
     return result
 
 

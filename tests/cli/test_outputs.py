@@ -77,9 +77,13 @@ def test_predictions_say_whose_they_are_and_can_be_written(here, capsys):
     assert out.split() == ["a", "b"] and "with the global model" in err
     assert (here / "out.csv").read_text("utf-8-sig").split()[1:] == ['0,"a"', '1,"b"']
     assert main("show run --predict new.csv".split()) == 0
-    assert (
-        "client 0's own model (for the global one, add --client global)" in capsys.readouterr().err
-    )
+    assert capsys.readouterr() == (out, err)
+
+
+def test_without_a_global_model_a_client_must_be_chosen(here, capsys):
+    assert main("run local --data mine.csv --clients 2 --rounds 1 --out alone".split()) == 0
+    assert main("show alone --predict mine.csv".split()) == 2
+    assert "--client" in capsys.readouterr().err
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="pipes")

@@ -147,6 +147,13 @@ CLASSES = {  # each path with its student and id, or None if it gets no row
         "class/bo/a.pdf": ("bo", ""),
         "class/cy.pdf": ("cy", ""),
     },
+    "one student with two notebooks, in a class with a late one": {
+        "on time/ada/hw1/a.ipynb": ("ada", ""),
+        "on time/ada/old/a.ipynb": ("ada", ""),
+        "on time/bo/a.ipynb": ("bo", ""),
+        "on time/cy/a.ipynb": ("cy", ""),
+        "dee/a.ipynb": ("dee", ""),
+    },
     "two notebooks each": {
         "ada/a.ipynb": ("ada/a.ipynb", ""),
         "ada/b.ipynb": ("ada/b.ipynb", ""),

@@ -89,6 +89,8 @@ def test_a_private_model_holds_no_secret_and_predicts_as_it_was_scored(split):
     rmse = np.sqrt(np.mean((model.predict(test) - test.label) ** 2))
     assert rmse == pytest.approx(result.rmse, rel=1e-4)
     assert np.isfinite(model.predict(table.iloc[[row]])).all()
+    with pytest.raises(fl.FedliteError, match="give it rows as you loaded them"):
+        model.predict(federation.test.X)
 
 
 def test_even_without_much_noise_one_clients_category_is_left_out():

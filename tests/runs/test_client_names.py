@@ -71,3 +71,10 @@ def test_figures_show_names():
         assert "client 8 " in fl.plots.gates(pse.state(), client).get_suptitle()
         assert "client 8 " in fl.plots.attention(pse.state(), client).get_suptitle()
         assert "client 8 " in fl.plots.rolling([fedrac], client).get_suptitle()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_report_says_who_was_held_out():
+    result = fl.run(fl.FedAvg(), fl.Linear(), sites("a", "b", "c"), rounds=1, held_out=1)
+    marked = [line[0] for line in str(result).splitlines() if line.endswith(" yes")]
+    assert marked == ["abc"[result.held_out[0]]]

@@ -19,7 +19,7 @@ from fedlite.testing import stand_in
 pytestmark = pytest.mark.filterwarnings("error:.*played again")
 SOURCE = '''
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 import numpy as np
 import fedlite as fl
 
@@ -35,9 +35,24 @@ def scaling(factor):
 
 shrink = scaling(0.98)
 
+@dataclass
+class Config:
+    sizes: list = field(default_factory=lambda: [0.91])
+
+class Damped:
+    def __init__(self, function):
+        functools.update_wrapper(self, function)
+
+    def __call__(self):
+        return 0.89 * self.__wrapped__()
+
+@Damped
+def size():
+    return Config().sizes[0] * federation.n_clients / 3
+
 class Helper:
     def __init__(self):
-        self.size = 0.97
+        self.size = 0.97 * size()
 
 @dataclass(frozen=True, kw_only=True)
 class Base(fl.Algorithm):
@@ -70,18 +85,22 @@ class Loss(fl.nn.CrossEntropy):
         return 0.93 * super().forward(*args)
 
 class Flip(fl.parts.LabelFlip):
+    def __init__(self, shift):
+        super().__init__()
+        self.shift = shift
+
     def labels(self, y, server):
-        return (y + 0) % 10
+        return (y + 0 + self.shift) % 10
 
 model = fl.Sequential([fl.nn.Dense(4), Bent(), fl.nn.Dense()], loss=Loss())
 method = Mine(schedule=lambda t, T: 1 if t % 0.5 == 0 else 0.92)
 federation = fl.partition(fl.load("digits"), fl.PowerLaw(rows=200), 3)
 
 def run(out):
-    return fl.run(method, model, federation, rounds=3, parts=[Flip()], out=out)
+    return fl.run(method, model, federation, rounds=3, parts=[Flip(10)], out=out)
 
 def compare(out, jobs=1):
-    options = {"rounds": 3, "parts": [Flip()], "fairness": True, "seeds": 1}
+    options = {"rounds": 3, "parts": [Flip(10)], "fairness": True, "seeds": 1}
     return fl.compare([method], model, federation, out=out, jobs=jobs, **options)
 '''
 
@@ -118,6 +137,9 @@ def saved(tmp_path_factory):
         ("0.92", "0.5", "code of <lambda>"),
         ("y + 0", "y + 1", "code of Flip.labels"),
         ("Bent(fl.nn.Tanh)", "Bent(fl.nn.ReLU)", "code of Bent"),
+        ("0.91", "0.5", "code of Config.<lambda>"),
+        ("0.89", "0.5", "code of Damped.__call__"),
+        ("Flip(10)", "Flip(1)", "value of Flip.shift"),
         ("STEP = 1.0", "STEP = 0.5", "value of STEP"),
         ("array([1.0])", "array([0.5])", "value of TABLE"),
         ("k=1.0", "k=0.5", "value of a default of gain"),
@@ -139,6 +161,14 @@ def test_comments_and_layout_do_not_count(saved):
     before = contents(saved)
     notebook(source)["run"](saved)
     assert contents(saved) == before
+
+
+def test_a_federation_that_own_code_reads_is_the_same_after_a_run(tmp_path):
+    scope = notebook()
+    scope["run"](tmp_path)
+    before = contents(tmp_path)
+    scope["run"](tmp_path)
+    assert contents(tmp_path) == before
 
 
 def test_a_script_with_workers_and_a_notebook_share_their_runs(tmp_path):
@@ -183,6 +213,15 @@ class Mine(fl.Algorithm):
 
 def fit(scope, federation, out=None):
     return fl.run(scope["Mine"](), fl.Linear(), federation, rounds=4, out=out).global_model().w
+
+
+def test_a_method_that_predicts_in_an_edited_way_does_not_open(ragged, tmp_path):
+    source = METHOD.format("pass") + "    def class_scores(self, *args):\n"
+    source += "        return +super().class_scores(*args)"
+    fit(notebook(source), ragged, tmp_path)
+    fl.open_run(tmp_path, notebook(source)["Mine"]).client_model(0)
+    with pytest.raises(fl.FedliteError, match="the code of Mine.class_scores has changed"):
+        fl.open_run(tmp_path, notebook(source.replace("+super", "-super"))["Mine"])
 
 
 @pytest.mark.parametrize("line", ["import helper; server.w = helper.f(server.w)", "helper.f(0)"])

@@ -123,3 +123,17 @@ def test_heavy_noise_is_named_as_the_only_cause(ragged):
     with pytest.warns(match="ruined by privacy's noise"):
         result = fl.run(fl.FedAvg(), MODEL, ragged, rounds=3, parts=[fl.parts.DP(noise=100)])
     assert "ruined by privacy's noise" in str(result) and "attack" not in str(result)
+
+
+def test_a_comparison_says_that_every_reply_was_lost(ragged):
+    lossy = (fl.FedAvg(), fl.parts.Dropout(1))
+    with pytest.warns(UserWarning, match="every reply was lost"):
+        study = fl.compare([fl.Local(), lossy], MODEL, ragged, rounds=5, seeds=1)
+    local, lost = (own["verdicts"] for own in study.summary()["methods"].values())
+    assert lost == ["every reply was lost or late, so nothing was trained"] != local
+
+
+def test_gossip_as_0_1_0_saved_it_prints_no_global_score(ragged):
+    old = fl.run(fl.FedAvg(), MODEL, ragged, rounds=5).summary() | {"method": "Gossip"}
+    text = str(fl.Result(old))
+    assert "global accuracy    -\n" in text and "AUC" not in text and "global loss" not in text

@@ -16,6 +16,8 @@ Summary = dict[str, Any]
 
 def report(s: Summary) -> str:
     """A heading, a table of the clients, the totals, and the verdict if the model is useless."""
+    if s["method"].partition(" + ")[0] == "Gossip":  # 0.1.0 scored the mean, which nobody holds
+        s = s | dict.fromkeys(["global_accuracy", "global_loss", "r2", "rmse"])
     n = len(s["client_sizes"])
     columns = _clients(s)
     totals = _totals(s)
@@ -34,6 +36,8 @@ def report(s: Summary) -> str:
 
 def verdict(s: Summary) -> str | None:
     """What is wrong with a model that is not finite or is near chance, and the likely cause."""
+    if s["parts"] and s["bytes_down"] and not s["bytes_up"]:
+        return "every reply was lost or late, so nothing was trained"
     causes = []
     if s["attacked"]:
         causes.append("the attack")
@@ -49,12 +53,6 @@ def verdict(s: Summary) -> str | None:
     if found := _near_chance(s):
         return f"probably ruined by {cause}, and {found}" if cause else found
     return None
-
-
-def no_better_than_guessing(s: Summary) -> str | None:
-    """The verdict as a warning, for whoever reads a score and never prints the report."""
-    found = verdict(s)
-    return found and f"{s['method']}: {found}"
 
 
 def _near_chance(s: Summary) -> str | None:
@@ -101,6 +99,8 @@ def _clients(s: Summary) -> dict[str, Any]:
     if s["rate"] is not None:
         c, a = s["contributions"], s["rewards"]
         columns["band"] = map(_band, c, a, within_bounds(c, a, s["alpha"]))
+    if s["held_out"]:
+        columns["held out"] = ["yes" if i in s["held_out"] else "no" for i in indices]
     return columns
 
 

@@ -21,8 +21,8 @@ from fedlite.runs.closing import Closing, Holding
 from fedlite.runs.result import Result
 from fedlite.runs.saving import files, format1
 from fedlite.runs.saving.earlier import when_absent
-from fedlite.runs.saving.identity import as_json
-from fedlite.runs.saving.matching import differences, is_same
+from fedlite.runs.saving.identity import as_json, origin
+from fedlite.runs.saving.matching import differences, edits, is_same
 from fedlite.runs.saving.own_code import OwnCode
 from fedlite.runs.summary import completed
 
@@ -78,7 +78,9 @@ def open_run(folder: str | os.PathLike[str], method: type[Algorithm] | None = No
     folder = as_path("folder", folder)
     if not (folder / "run.json").is_file():
         raise FedliteError(f"{folder} is not a saved run: it has no run.json")
-    files.read_json(folder / "run.json")
+    saved = files.read_json(folder / "run.json").get("identity", {})
+    if method and (edited := edits(saved, origin(scores=method.class_scores))):
+        raise FedliteError(f"{edited[0]} since {folder} was saved: undo that, or train again")
     summary = saved_summary(folder)
     if summary is None:
         path = folder / "checkpoint.npz"

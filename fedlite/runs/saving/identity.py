@@ -44,7 +44,6 @@ def identity(
         T = options.rounds or algorithm.default_rounds
         settings["schedule"] = [float(algorithm.schedule(t / 2, T)) for t in range(2 * T)]
     parts = sorted(options.parts, key=lambda part: type(part).__name__)
-    own = OwnCode({"method": algorithm, "model": model, "parts": parts})
     found: dict[str, Any] = {
         "method": type(algorithm).__name__,
         "settings": Fields(settings, of=algorithm),
@@ -59,14 +58,16 @@ def identity(
         "dtype": options.dtype,
         "eval_every": eval_every,
         **data,
-        "origin": {
-            "fedlite": __version__,
-            "bytecode": sys.implementation.cache_tag,
-            "code": own.code,
-            "values": own.values,
-        },
+        **origin(method=algorithm, model=model, parts=parts),
     }
     return Fields(found, of=options)
+
+
+def origin(**settings: Any) -> dict[str, Any]:
+    """The entry of an identity that tells which code these settings lead to."""
+    own = OwnCode(settings)
+    versions = {"fedlite": __version__, "bytecode": sys.implementation.cache_tag}
+    return {"origin": versions | {"code": own.code, "values": own.values}}
 
 
 def fingerprint(f: Federation) -> dict[str, Any]:

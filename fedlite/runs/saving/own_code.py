@@ -21,6 +21,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from fedlite.checks import Settings, settings_of
+from fedlite.data.federation import Federation
 from fedlite.version import __version__
 
 STANDARD = sysconfig.get_path("stdlib")
@@ -64,6 +65,8 @@ class OwnCode:
             if isinstance(x, Settings):  # a method counts even if its package is installed
                 self._packages.add(_package(type(x)))
             self._stand_in(type(x))
+            for key in sorted(_attributes(x).keys() - settings_of(x).keys()):
+                self._add_value(f"{type(x).__name__}.{key}", vars(x)[key])
             x = settings_of(x)
         if isinstance(x, dict):
             for key, item in x.items():
@@ -102,8 +105,11 @@ class OwnCode:
             return self._pickled(x.func)
         if isinstance(x, ModuleType):
             return x.__name__
+        if isinstance(x, Federation):
+            return self._pickled(_attributes(x))
         if not isinstance(x, type | FunctionType):  # staticmethod, cache and so on
-            return self._pickled(x.__wrapped__) if hasattr(x, "__wrapped__") else None
+            is_wrapper = hasattr(x, "__wrapped__") and not self._is_own(type(x))
+            return self._pickled(x.__wrapped__) if is_wrapper else None
         name = x.__qualname__.rpartition("<locals>.")[2]
         if not self._is_own(x):
             return f"{_package(x)}.{name}"
@@ -118,8 +124,11 @@ class OwnCode:
         own = {name: x for name, x in sorted(vars(cls).items()) if _is_written(name, x)}
         for name, x in own.items():
             self._add_value(f"{cls.__name__}.{name}", x)
-        names = [name for name in own if name not in getattr(cls, "__dataclass_fields__", ())]
-        return [*map(self._stand_in, cls.__bases__), *names]
+        fields = getattr(cls, "__dataclass_fields__", {})
+        for name, field in fields.items():
+            if callable(field.default_factory):
+                self._add_value(f"{cls.__name__}.{name}", field.default_factory)
+        return [*map(self._stand_in, cls.__bases__), *(name for name in own if name not in fields)]
 
     def _read_function(self, name: str, function: FunctionType) -> list[Any]:
         """Its instructions. Its defaults, and the variables that it names, are added on the way."""
@@ -165,6 +174,15 @@ class OwnCode:
 def _package(x: Any) -> str:
     module = x.__name__ if isinstance(x, ModuleType) else x.__module__
     return (module or "").partition(".")[0]
+
+
+def _attributes(x: Any) -> dict[str, Any]:
+    """An object's attributes, without those that appear once a cached property is used."""
+    return {
+        name: value
+        for name, value in getattr(x, "__dict__", {}).items()
+        if not isinstance(getattr(type(x), name, None), cached_property)
+    }
 
 
 def _is_written(name: str, x: Any) -> bool:
