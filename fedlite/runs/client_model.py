@@ -100,8 +100,8 @@ class ClientModel:
             if not (isinstance(X, np.ndarray) and X.ndim == 2 and self._meaning.encoding):
                 raise
             raise FedliteError(
-                f"{error}. A private model has features of its own: give it rows as you loaded "
-                "them, such as table.iloc[federation.test.origin], and not federation.test.X"
+                f"{error}. If the model is private, it has features of its own: give it rows as "
+                "you loaded them, such as table.iloc[federation.test.origin]"
             ) from None
         return self._meaning.scaler(rows, self.w.dtype)
 

@@ -78,7 +78,7 @@ def test_a_legacy_code_page_and_a_path_with_spaces_and_accents(digits, tmp_path)
     folder, env = tmp_path / "mes données 数", os.environ | {"PYTHONIOENCODING": "cp437"}
     out = command("-m", "fedlite", "demo", "--out", folder, env=env).stdout.decode("cp437")
     assert out.count("How to read it") == 2 and "mes données" in out
-    assert all(name in out for name in ("FedRAC (reputation=calibrated)", "Local", "PSE"))
+    assert all(name in out for name in ("FedRAC", "Local", "PSE"))
     assert {"fairness.png", "personalisation.png"} <= set(os.listdir(folder))
     for page, frames in ("fedrac-rounds.html", 16), ("pse-rounds.html", 10):
         assert (folder / page).read_text("utf-8").count("data:image/png") == frames

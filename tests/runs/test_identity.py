@@ -100,3 +100,11 @@ def test_the_same_numbers_under_other_names_are_refused(tmp_path, renamed, what)
     assert run(table).summary() == run(table.copy()).summary()
     with pytest.raises(fl.FedliteError, match=f"the names of the {what} have changed"):
         run(renamed(table))
+
+
+def test_a_target_in_another_unit_is_other_data(tmp_path):
+    X = np.random.default_rng(0).normal(size=(100, 2))
+    radii, diameters = (fl.Dataset(X, k * X[:, 0], task="regression") for k in (1, 2))
+    fl.run(fl.FedAvg(), fl.Linear(), fl.partition(radii), rounds=5, out=tmp_path)
+    with pytest.raises(fl.FedliteError, match="the data, .* has changed"):
+        fl.run(fl.FedAvg(), fl.Linear(), fl.partition(diameters), rounds=5, out=tmp_path)

@@ -137,3 +137,10 @@ def test_gossip_as_0_1_0_saved_it_prints_no_global_score(ragged):
     old = fl.run(fl.FedAvg(), MODEL, ragged, rounds=5).summary() | {"method": "Gossip"}
     text = str(fl.Result(old))
     assert "global accuracy    -\n" in text and "AUC" not in text and "global loss" not in text
+
+
+def test_a_perfect_score_is_not_near_chance(digits):
+    one_class_each = fl.partition(digits, fl.ClassesPerClient(1), 4)
+    result = fl.run(fl.Local(), fl.Linear(), one_class_each, rounds=3)
+    assert result.personal_accuracy == result.personal_baseline == 1
+    assert verdict(result.summary()) is None

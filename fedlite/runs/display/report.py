@@ -69,7 +69,7 @@ def _near_chance(s: Summary) -> str | None:
     who = ""
     if score is None:
         score, baseline, who = personal, s["personal_baseline"], "each client "
-    if score is None or baseline is None or score - baseline > NEAR_CHANCE * (1 - baseline):
+    if score is None or baseline is None or score - baseline >= NEAR_CHANCE * (1 - baseline):
         return None
     return "near chance. " + words.format(score, who, baseline)
 

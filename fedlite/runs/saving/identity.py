@@ -75,8 +75,11 @@ def fingerprint(f: Federation) -> dict[str, Any]:
     table = f.encoding or {}
     columns = table.get("columns", ())
     has_categories = any(column["kind"] == "category" for column in columns)
+    rows = _rows_digest(f)
+    if f.task == "regression":  # the rows hold the scaled target, which is the same in any unit
+        rows = digest([rows, as_json(f.target_scaler)])
     return {
-        "data": _rows_digest(f),
+        "data": rows,
         "former data": _rows_digest(format2.with_former_own_rows(f)),
         "preprocessed": bool(np.ndim(f.scaler.center) or f.missing or has_categories),
         "columns": digest(as_json([table.get("label"), table.get("client_column"), columns])),
