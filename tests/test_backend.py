@@ -38,7 +38,7 @@ VARIANTS = [
     fl.PSE(gate="random"),
 ]
 READS = {  # further transfers, for five clients: at most in a round, and at the close
-    fl.FedRAC: (1, 1),  # the ladder
+    fl.FedRAC: (1, 2),  # the ladder, and at the close its smoothed accuracies
     fl.FedRACM: (3, 1),  # the ladder, and the accuracies of w and of what is sent
     fl.CFFL: (1 + 3 * 5, 1),  # G; for each client its accuracy, and two sparse arrays' sizes
     fl.CGSV: (2 + 5, 1),  # G and the cosines, and the size of each gain

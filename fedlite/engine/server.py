@@ -86,3 +86,11 @@ class Server:
         if rows is None or rows >= len(y):
             self.measured.append((w, dict(zip(submodels, found))))
         return found
+
+    def smoothed_accuracies(self, submodels: Sequence[Submodel]) -> Array:
+        """The same on all of V, but close calls count about half, which takes out some luck.
+
+        A larger V has less luck in it, so the blur shrinks as a standard error does.
+        """
+        X, y = self.validation
+        return ladder.accuracies(self.network, self.w, submodels, X, y, blur=6 / len(y) ** 0.5)

@@ -8,6 +8,7 @@ import numpy as np
 from fedlite.backend import Array, get
 from fedlite.nn.convolution import Conv
 from fedlite.nn.layers import Dense, Flatten, Params, ReLU, Tanh
+from fedlite.nn.losses import one_hot
 from fedlite.nn.network import Network
 from fedlite.nn.pooling import AvgPool, MaxPool
 from fedlite.nn.submodel import Submodel
@@ -25,20 +26,39 @@ def is_plain_chain(network: Network) -> bool:
 
 
 def accuracies(
-    network: Network, w: Array, submodels: Sequence[Submodel], X: Array, y: Array
+    network: Network, w: Array, submodels: Sequence[Submodel], X: Array, y: Array, blur: float = 0
 ) -> Array:
-    """Each submodel's accuracy on (X, y)."""
+    """Each submodel's accuracy on (X, y). For `blur`, see `marks`."""
     ladder = sorted(dict.fromkeys(submodels), key=lambda submodel: sum(submodel.widths))
     if is_plain_chain(network) and all(small <= large for small, large in pairwise(ladder)):
-        correct = _nested(network, w, ladder, X, y)
+        correct = _nested(network, w, ladder, X, y, blur)
     else:
-        parts = (submodel.extract(network, w) for submodel in ladder)
-        correct = np.stack([(narrow.predict(kept, X) == y).sum() for narrow, kept in parts])
+        extracted = (submodel.extract(network, w) for submodel in ladder)
+        outputs = (narrow.outputs(kept, X) for narrow, kept in extracted)
+        correct = np.stack([marks(logits.T, y, blur).sum() for logits in outputs])
     found = dict(zip(ladder, get(correct) / len(y)))
     return np.array([found[submodel] for submodel in submodels])
 
 
-def _nested(network: Network, w: Array, ladder: list[Submodel], X: Array, y: Array) -> Array:
+def marks(logits: Array, y: Array, blur: float) -> Array:
+    """For logits of shape (classes, rows), whether each row is classified correctly.
+
+    With a `blur`, a row counts sigmoid(margin/blur), where the margin is how far the true class's
+    logit leads the best other one. A close call then counts about half, whichever way it went.
+
+    >>> marks(np.array([[9.0, 1, 0], [0, 1, 9]]), y=np.array([0, 0, 0]), blur=0.5).round(3)
+    array([1. , 0.5, 0. ])
+    """
+    if not blur:
+        return logits.argmax(axis=0) == y
+    is_true = one_hot(y, len(logits)).T
+    margin = (logits * is_true).sum(axis=0) - np.where(is_true, -np.inf, logits).max(axis=0)
+    return (1 + np.tanh(margin / blur / 2)) / 2
+
+
+def _nested(
+    network: Network, w: Array, ladder: list[Submodel], X: Array, y: Array, blur: float
+) -> Array:
     # Put the units in the order in which they join the ladder: each rung is then a prefix.
     joined = [np.concatenate(group) for group in zip(*ladder)]
     order = [units[np.sort(np.unique(units, return_index=True)[1])] for units in joined]
@@ -48,8 +68,8 @@ def _nested(network: Network, w: Array, ladder: list[Submodel], X: Array, y: Arr
     rungs = [_prefix(top, params, rung.widths) for rung in ladder]
 
     def count(rows: slice) -> Array:
-        classes = [logits[0].argmax(axis=0) for logits in _climb(top, rungs, X[rows])]
-        return (np.stack(classes) == y[rows]).sum(axis=1)
+        by_rung = [marks(logits[0], y[rows], blur) for logits in _climb(top, rungs, X[rows])]
+        return np.stack(by_rung).sum(axis=1)
 
     return np.stack(list(in_threads(count, network.chunks(len(y), X)))).sum(axis=0)
 

@@ -112,6 +112,15 @@ def submodel_accuracy(network: Network, w: Array, submodel: Submodel, rows: Rows
     return network.accuracy(w * submodel_mask(network, submodel), rows.X, rows.y)
 
 
+def smoothed_accuracy(network: Network, w: Array, submodel: Submodel, rows: Rows) -> float:
+    """The same, but a close call counts about half. On few rows, that takes out some luck."""
+    logits = network.logits(w * submodel_mask(network, submodel), rows.X)
+    is_true = np.arange(network.n_classes) == rows.y[:, None]
+    margins = logits[is_true] - np.where(is_true, -np.inf, logits).max(axis=1)
+    blur = 6 / math.sqrt(len(rows.y))
+    return float(np.mean(1 + np.tanh(margins / blur / 2)) / 2)  # the mean of sigmoid(margin/blur)
+
+
 def reputations(
     contributions: Array, *, full_accuracy: float, t: int, beta: float, lam: float
 ) -> Array:
@@ -158,13 +167,8 @@ def band_ceilings(contributions: Array, full_accuracy: float) -> Array:
     return (0.5 * contributions / contributions.max() + 0.5) * full_accuracy
 
 
-def choose_fair_rungs(
-    contributions: Array, accuracies: Array, targets: Array, widest: bool = False
-) -> Array:
-    """Each client's rung nearest to r_i, inside its band if any is. None is below a weaker's.
-
-    Of rungs that are equally near, it is the narrowest, or the `widest`, which owes least to luck.
-    """
+def choose_fair_rungs(contributions: Array, accuracies: Array, targets: Array) -> Array:
+    """Each client's rung nearest to r_i, inside its band if any is. None is below a weaker's."""
     ceilings = band_ceilings(contributions, accuracies[-1])
     rungs = np.zeros(len(contributions), dtype=int)
     rung = 0
@@ -172,7 +176,7 @@ def choose_fair_rungs(
         allowed = range(rung, len(accuracies))
         fair = [k for k in allowed if contributions[i] < accuracies[k] <= ceilings[i]]
         distances = np.abs(accuracies - targets[i])
-        rung = min(sorted(fair or allowed, reverse=widest), key=distances.item)
+        rung = min(fair or allowed, key=distances.item)
         rungs[i] = rung
     rungs[contributions == contributions.max()] = len(accuracies) - 1  # the best get everything
     return rungs
@@ -201,11 +205,12 @@ def allocate(
     elif t <= settings.rounds:
         rungs = choose_fair_rungs(contributions, accuracies, targets)
     else:  # accuracy on new rows differs from that on V, so a reward keeps off the band's edges
+        smoothed = np.array([smoothed_accuracy(network, w, rung, validation) for rung in ladder])
         error = np.sqrt(contributions * (1 - contributions) / len(validation.y))
-        heights = band_ceilings(contributions, accuracies[-1]) - contributions
+        heights = band_ceilings(contributions, smoothed[-1]) - contributions
         aims = np.maximum(targets, contributions + 3 * error)
-        aims = np.minimum(aims, contributions + 0.8 * heights)
-        rungs = choose_fair_rungs(contributions, accuracies, aims, widest=True)
+        aims = np.minimum(aims, contributions + 2 / 3 * heights)
+        rungs = choose_fair_rungs(contributions, smoothed, aims)
     if t == 1:  # everyone starts with the whole model
         rungs[:] = len(ladder) - 1
     submodels = [ladder[k] for k in rungs]

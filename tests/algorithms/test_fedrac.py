@@ -8,7 +8,7 @@ from hypothesis import given, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fedlite as fl
-from fedlite.algorithms.fairness import fedrac
+from fedlite.algorithms.fairness import fedrac_rules as rules
 
 MODEL, C = fl.MLP((10, 7)), np.array([0.05, 0.12, 0.1, 0.2, 0.15])
 
@@ -65,10 +65,10 @@ def test_a_round_worked_by_hand_with_masks(ragged):
 def test_targets():
     c, q = np.array([0.2, 0.4, 0.8]), np.exp([-6, -4, 0])
     expected = c + 0.9 * (1 - 0.95 + 0.95 / math.log(6.3)) * q
-    assert_allclose(fedrac.paper_targets(c, 0.9, t=11, beta=10, lam=0.95), expected)
-    assert_allclose(fedrac.fixed_targets(c, 0.9, beta=10), 0.9 * q)
-    assert_allclose(fedrac.calibrated_targets(c, 0.96, alpha=0.5), [0.42, 0.6, 0.96])
-    assert_allclose(fedrac.calibrated_targets(c, 0.6, alpha=0.5), [0.2625, 0.4, 0.8])
+    assert_allclose(rules.paper_targets(c, 0.9, t=11, beta=10, lam=0.95), expected)
+    assert_allclose(rules.fixed_targets(c, 0.9, beta=10), 0.9 * q)
+    assert_allclose(rules.calibrated_targets(c, 0.96, alpha=0.5), [0.42, 0.6, 0.96])
+    assert_allclose(rules.calibrated_targets(c, 0.6, alpha=0.5), [0.2625, 0.4, 0.8])
 
 
 def test_lambda_is_low_for_the_first_tenth_of_the_rounds(ragged):
@@ -77,7 +77,7 @@ def test_lambda_is_low_for_the_first_tenth_of_the_rounds(ragged):
     )
     for state, lam in (second, 0.2), (third, 0.95):
         A = state.trace.accuracies[-1]
-        assert_allclose(state.trace.targets, fedrac.paper_targets(C, A, state.round, 10, lam))
+        assert_allclose(state.trace.targets, rules.paper_targets(C, A, state.round, 10, lam))
 
 
 @pytest.mark.parametrize(
@@ -106,21 +106,21 @@ def test_a_fitted_lambda_ends_with_the_top_target_at_the_whole_models_accuracy(r
 
 def test_rewards_aim_off_the_edges_of_the_band():
     c = np.array([0.2, 0.5, 0.5, 0.8])  # the bands end at 0.625, 0.8125, 0.8125 and 1
-    aims = fedrac.with_margins(np.array([0.21, 0.7, 0.8, 0.81]), c, 1, alpha=0.5, n_rows=100)
-    assert_allclose(aims, [0.32, 0.7, 0.75, 0.92])
+    aims = rules.with_margins(np.array([0.21, 0.7, 0.8, 0.81]), c, 1, alpha=0.5, n_rows=100)
+    assert_allclose(aims, [0.32, 0.7, 0.5 + 0.3125 * 2 / 3, 0.92])
 
 
 def test_rungs_on_a_ladder_that_dips():
     ladder, c = np.array([0.3, 0.5, 0.4, 0.7, 0.9]), np.array([0.1, 0.2, 0.3, 0.4, 0.5])
     targets = np.array([0.1, 0.42, 0.49, 0.68, 0.5])
-    assert fedrac.largest_under(c, ladder, targets).tolist() == [0, 2, 2, 2, 4]
-    assert fedrac.nearest_in_band(c, ladder, targets, 0.5).tolist() == [0, 2, 2, 3, 4]
+    assert rules.largest_under(c, ladder, targets).tolist() == [0, 2, 2, 2, 4]
+    assert rules.nearest_in_band(c, ladder, targets, 0.5).tolist() == [0, 2, 2, 3, 4]
 
 
 def test_the_calibrated_rule_stays_inside_the_band_where_the_ladder_jumps():
     ladder, c = np.array([0.5, 0.92, 0.98]), np.array([0.88, 0.9])  # the band ends at 0.969
-    targets = fedrac.calibrated_targets(c, 0.98, 0.5)
-    assert fedrac.nearest_in_band(c, ladder, targets, 0.5).tolist() == [1, 2]
+    targets = rules.calibrated_targets(c, 0.98, 0.5)
+    assert rules.nearest_in_band(c, ladder, targets, 0.5).tolist() == [1, 2]
 
 
 def test_equal_contributions_give_uniform_fedavg(ragged):

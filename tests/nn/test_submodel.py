@@ -108,3 +108,13 @@ def test_bad_indices(units):
 def test_a_submodel_must_fit(units):
     with pytest.raises(fl.FedliteError, match=r"widths \(4,\)"):
         fl.Submodel(units).mask(fl.MLP((4,)).build((3,), 2))
+
+
+@given(networks, rngs)
+def test_a_blurred_accuracy_is_the_mean_sigmoid_of_the_margins(network, rng):
+    w, (X, y, *_) = random_weights(network, rng), random_batch(network, rng)
+    submodel = any_submodel(network, rng)
+    logits = network.logits(w * submodel.mask(network), X)
+    margins = np.array([row[k] - np.delete(row, k).max() for row, k in zip(logits, y)])
+    expected = np.mean(1 / (1 + np.exp(-margins / 0.7)))
+    assert_allclose(ladder.accuracies(network, w, [submodel], X, y, blur=0.7), [expected])

@@ -189,7 +189,7 @@ def test_contributions(scene):
 )
 def test_pse(kind, start, data, momentum, xi, kappa):
     scene = data.draw(scenes(kind))
-    shared = {"epochs": 1, "personal_lr": 0.03, "momentum": momentum}
+    shared = {"epochs": 1, "lr": 0.05, "personal_lr": 0.03, "momentum": momentum}
     shared |= {"xi": xi, "kappa": kappa, "start": start}
     states = engine_states(fl.PSE(batch_size=scene.batch_size, **shared), scene)
 

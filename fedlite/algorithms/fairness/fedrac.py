@@ -7,10 +7,10 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from fedlite.algorithms.fairness import fedrac_rules as rules
 from fedlite.backend import Array
 from fedlite.checks import FedliteError, Fraction, NonNegative, Steps
 from fedlite.engine import Algorithm, Message, Replies, Server
-from fedlite.metrics import upper_bounds
 from fedlite.nn import Submodel
 
 ROUGH_ROWS = 1000  # of V
@@ -28,12 +28,12 @@ class FedRAC(Algorithm):
         r_i = c_i + A·(1 − λ_t)·exp(β·(c_i − max c))        λ_t = λ·(1 − 1/ln(0.3·t + 3))
 
     The authors tune β and λ for each data set. By default we take β = 1, fit λ in each round
-    (`lam="fitted"`), and hand out the rung nearest to r_i inside the client's α band. A reward
-    keeps off the band's edges: see `with_margins`. Give `beta` or `lam` a number for the authors'
-    own rule: the largest rung with a_k ≤ r_i.
+    (`lam="fitted"`), and hand out the rung nearest to r_i inside the client's α band. A small V
+    misjudges rungs, so rewards go by smoothed accuracies, and keep off the band's edges. Give
+    `beta` or `lam` a number for the authors' own rule: the largest rung with a_k ≤ r_i.
 
     `rungs` is the ladder's length. `reputation` chooses among the rules for r_i, which stand
-    below this class. λ is `warmup_lam` for the first share `warmup` of the rounds.
+    in fedrac_rules.py. λ is `warmup_lam` for the first share `warmup` of the rounds.
     The ablation "without allocation" is `allocation="random"`.
 
     Wang, Fu, Du, Yuan, Liu, Liao, Wang and Wang, "FedRAC: Rolling Submodel Allocation for
@@ -98,15 +98,13 @@ class FedRAC(Algorithm):
     def _allocate(self, server: Server, ranking: list[Array]) -> dict[int, Submodel]:
         """Each drawn client's rung of the ladder. In round 1 it is the whole model."""
         length, rows = self._precision(server)
-        ladder = nested_submodels(ranking, length)
+        ladder = server.trace.ladder = nested_submodels(ranking, length)
         a = server.accuracies(ladder, rows, w=self._offered(server))
         c = np.asarray(server.contributions)
         targets, chosen = self._choose(server, c, a)
         if server.round == 1:
             chosen[:] = length - 1
-        vars(server.trace).update(
-            ladder=ladder, accuracies=a, contributions=c, targets=targets, rungs=chosen
-        )
+        vars(server.trace).update(accuracies=a, contributions=c, targets=targets, rungs=chosen)
         submodels = {i: ladder[chosen[i]] for i in server.drawn.tolist()}
         return at_random(server, ranking, submodels) if self.allocation == "random" else submodels
 
@@ -127,88 +125,27 @@ class FedRAC(Algorithm):
         """Each client's target, and the number of its rung."""
         targets = self._targets(server, c, A=a[-1])
         if not self._aims_at_band:
-            return targets, largest_under(c, a, targets)
+            return targets, rules.largest_under(c, a, targets)
         if self.reputation == "paper" and server.closing:
-            aims = with_margins(targets, c, a[-1], self.alpha, n_rows=len(server.validation[1]))
-            return targets, nearest_in_band(c, a, aims, alpha=self.alpha, widest=True)
-        return targets, nearest_in_band(c, a, targets, alpha=self.alpha)
+            a = server.smoothed_accuracies(server.trace.ladder)
+            n_rows = len(server.validation[1])
+            aims = rules.with_margins(targets, c, a[-1], self.alpha, n_rows)
+            return targets, rules.nearest_in_band(c, a, aims, alpha=self.alpha)
+        return targets, rules.nearest_in_band(c, a, targets, alpha=self.alpha)
 
     def _targets(self, server: Server, c: Array, A: float) -> Array:
         if self.reputation == "calibrated":
-            return calibrated_targets(c, A, alpha=self.alpha)
+            return rules.calibrated_targets(c, A, alpha=self.alpha)
         assert self.beta is not None and self.lam is not None  # a run fills them in
         if self.reputation == "fixed":
-            return fixed_targets(c, A, beta=self.beta)
+            return rules.fixed_targets(c, A, beta=self.beta)
         if server.round <= self.warmup * server.rounds:
             lam = self.warmup_lam
         elif self.lam == "fitted":
-            lam = fitted_lam(c, A, last=server.rounds + 1)  # the allocation that pays the rewards
+            lam = rules.fitted_lam(c, A, last=server.rounds + 1)  # rewards come after round T
         else:
             lam = self.lam
-        return paper_targets(c, A, t=server.round, beta=self.beta, lam=lam)
-
-
-def paper_targets(c: Array, A: float, t: int, beta: float, lam: float) -> Array:
-    """The paper's reputation in round t: r_i = c_i + A·(1 − λ_t)·q_i."""
-    q = np.exp(beta * (c - c.max()))
-    return c + A * (1 - lam * growth(t)) * q
-
-
-def growth(t: int) -> float:
-    """λ_t/λ, which rises towards 1, so that the targets fall as training goes on."""
-    return 1 - 1 / math.log(0.3 * t + 3)
-
-
-def fitted_lam(c: Array, A: float, last: int) -> float:
-    """Ours: the λ with λ_last = max c/A, which makes the top client's last target A itself."""
-    return c.max() / (A or 1) / growth(last)
-
-
-def fixed_targets(c: Array, A: float, beta: float) -> Array:
-    """The ablation "without reputation": r_i = A·q_i."""
-    return A * np.exp(beta * (c - c.max()))
-
-
-def calibrated_targets(c: Array, A: float, alpha: float) -> Array:
-    """Ours, not the paper's: a line through the α band, which needs no β or λ."""
-    return np.maximum(c, A * ((1 - alpha / 2) * c / (c.max() or 1) + alpha / 2))
-
-
-def with_margins(targets: Array, c: Array, A: float, alpha: float, n_rows: int) -> Array:
-    """Ours: targets moved off the band's edges, since accuracy on new rows differs from that on V.
-
-    They rise to three standard errors above c_i, but stay out of the top fifth of the band.
-    """
-    upper = upper_bounds(c, np.full_like(c, A), alpha)
-    error = np.sqrt(c * (1 - c) / n_rows)
-    return np.minimum(np.maximum(targets, c + 3 * error), c + 0.8 * (upper - c))
-
-
-def largest_under(c: Array, a: Array, targets: Array) -> Array:
-    """The paper's choice: the largest rung with a_k ≤ r_i. The top contributor gets the last."""
-    chosen, k = np.zeros(len(c), int), 0
-    for i in np.argsort(c, kind="stable"):  # so that the rung never falls as c rises
-        k += np.flatnonzero(a[k:] <= targets[i]).max(initial=0)
-        chosen[i] = k
-    return np.where(c == c.max(), len(a) - 1, chosen)
-
-
-def nearest_in_band(
-    c: Array, a: Array, targets: Array, alpha: float, widest: bool = False
-) -> Array:
-    """Our choice: the rung nearest to r_i, of those inside the client's band if there are any.
-
-    Of rungs that are equally near, it is the narrowest, or the `widest`, which owes least to luck.
-    """
-    upper = upper_bounds(c, np.full_like(c, a[-1]), alpha)
-    chosen, k = np.zeros(len(c), int), 0
-    for i in np.argsort(c, kind="stable"):
-        outside = (a[k:] <= c[i]) | (a[k:] > upper[i])
-        distances = np.abs(a[k:] - targets[i]) + outside
-        nearest = np.flatnonzero(distances == distances.min())
-        k += nearest[-1] if widest else nearest[0]
-        chosen[i] = k
-    return np.where(c == c.max(), len(a) - 1, chosen)
+        return rules.paper_targets(c, A, t=server.round, beta=self.beta, lam=lam)
 
 
 def at_random(

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from fedlite.algorithms.fairness.fedrac import FedRAC, largest_under
+from fedlite.algorithms.fairness.fedrac import FedRAC
+from fedlite.algorithms.fairness.fedrac_rules import largest_under
 from fedlite.algorithms.fairness.server_momentum import ServerMomentum
 from fedlite.backend import Array
 from fedlite.engine import Server
