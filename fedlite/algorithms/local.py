@@ -1,6 +1,5 @@
 """Training alone."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -27,7 +26,7 @@ class Local(Algorithm):
     def client_state(self, w: Array) -> dict[str, Any]:
         return {"w": w}
 
-    def assign(self, server: Server) -> Message | Sequence[Message]:
+    def assign(self, server: Server) -> Message:
         return Message()
 
     def local(self, client: Client, message: Message) -> Message:

@@ -2,16 +2,16 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
-from fedlite.algorithms.local import Local
 from fedlite.backend import Array
 from fedlite.checks import NonNegative
-from fedlite.engine import Client, Message, Replies, Server
+from fedlite.engine import Algorithm, Client, Message, Replies, Server
 from fedlite.nn import Batch
 
 
 @dataclass(frozen=True, kw_only=True)
-class FedMTL(Local):
+class FedMTL(Algorithm):
     """Each client has its own model, and a penalty draws those of the m drawn clients together.
 
         minimise  Σ f_i(x_i) + lam·Σ ‖x_i − x̄‖² + ridge·Σ ‖x_i‖²
@@ -36,12 +36,16 @@ class FedMTL(Local):
     ridge: NonNegative | None = None
     warm_start: bool = True
 
+    has_global_model = False
     uploads = {"w": "other"}
     averages = False
     _spelling = ("FedMTL", "Fed-MTL")
 
     def setup(self, server: Server) -> None:
         server.state.models = {}  # the latest of each client that has trained
+
+    def client_state(self, w: Array) -> dict[str, Any]:
+        return {"w": w}
 
     def assign(self, server: Server) -> list[Message]:
         known = server.state.models

@@ -1,19 +1,18 @@
 """FedRep."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from fedlite.algorithms.local import Local
 from fedlite.algorithms.personalization.fine_tuning import train_head
 from fedlite.backend import Array
 from fedlite.checks import Repeats
-from fedlite.engine import Client, Message, Replies, Server
+from fedlite.engine import Algorithm, Client, Message, Replies, Server
 
 
 @dataclass(frozen=True, kw_only=True)
-class FedRep(Local):
+class FedRep(Algorithm):
     """Share the body φ, and keep the last layer h_i private. A drawn client trains them in turn.
 
         h_i ← SGD on f_i(φ, ·) for `head_epochs`
@@ -37,7 +36,11 @@ class FedRep(Local):
     warm_start: bool = True
     weighting: Literal["size", "uniform"] = "size"
 
+    has_global_model = False
     uploads = {"body": "model"}
+
+    def client_state(self, w: Array) -> dict[str, Any]:
+        return {"w": w}
 
     def assign(self, server: Server) -> Message:
         return Message(body=server.w[: server.network.head.start])

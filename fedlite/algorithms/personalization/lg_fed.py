@@ -1,19 +1,18 @@
 """LG-Fed: local representations under a global top."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from fedlite.algorithms.local import Local
 from fedlite.backend import Array
 from fedlite.checks import FedliteError, Natural
-from fedlite.engine import Client, Message, Replies, Server
+from fedlite.engine import Algorithm, Client, Message, Replies, Server
 from fedlite.nn import Network
 
 
 @dataclass(frozen=True, kw_only=True)
-class LGFed(Local):
+class LGFed(Algorithm):
     """Keep the early layers ℓ_i private, and share the last ones, h. It mirrors `FedRep`.
 
         (ℓ_i, h_i) ← SGD_i(ℓ_i, h)             h ← Σ n_i·h_i / Σ n_i
@@ -39,6 +38,7 @@ class LGFed(Local):
     warm_start: bool = True
     weighting: Literal["size", "uniform"] = "size"
 
+    has_global_model = False
     _spelling = ("LGFed", "LG-Fed")
 
     @property
@@ -47,6 +47,9 @@ class LGFed(Local):
 
     def setup(self, server: Server) -> None:
         server.state.needs_early = np.full(len(server.sizes), self.warmup_rounds > 0)
+
+    def client_state(self, w: Array) -> dict[str, Any]:
+        return {"w": w}
 
     def assign(self, server: Server) -> list[Message]:
         cut = self._cut(server.network)
