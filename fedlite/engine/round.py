@@ -45,7 +45,7 @@ def play_round(sim: Simulation, last: Round) -> Round:
     """One round. Without parts, each loop over them does nothing."""
     server = next_server(last.server, drawn=sample_clients(sim, last.server.round + 1))
     parts = Parts(sim.parts, _carried(last.part_states), server)
-    watch = Watch(server.round, lenient=sim.expects_wild_replies)
+    watch = Watch(server.round, lenient=sim.expects_wild_replies, parts=sim.parts)
     for part, view in parts:
         part.note(view)
         server.drawn = np.sort(part.draw(view))

@@ -1,7 +1,7 @@
 """Local training: its settings, its steps, its batches and its learning rates."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from inspect import signature
 from typing import Any, Literal, Self
 
@@ -87,7 +87,7 @@ class Training(Settings):
         0.003
         """
         defaults = self._defaults(task).items()
-        return replace(self, **{name: x for name, x in defaults if getattr(self, name) is None})
+        return self._changed(**{name: x for name, x in defaults if getattr(self, name) is None})
 
     def _defaults(self, task: str) -> dict[str, Any]:
         """The defaults that depend on other settings, or on the task."""

@@ -7,13 +7,16 @@ import numpy as np
 from fedlite.backend import Array, get
 from fedlite.checks import FedliteError
 from fedlite.engine.client import Client
+from fedlite.engine.part import Part
 
 
 class Watch:
     """Keeps its findings on the device until `check`, which fetches them all at once."""
 
-    def __init__(self, round: int, lenient: bool = False) -> None:
-        self.round, self.lenient = round, lenient  # a lenient one checks shapes alone
+    def __init__(self, round: int, lenient: bool = False, parts: Sequence[Part] = ()) -> None:
+        self.round = round
+        self.lenient = lenient  # a lenient one checks shapes alone
+        self.suspects = [str(part) for part in parts if part.has("send", "step")]
         self.findings: list[tuple[Array, Array]] = []  # clients, and whether each is sound
 
     def add(self, client: Client, arrays: dict[str, Array]) -> None:
@@ -37,10 +40,12 @@ class Watch:
         ids, sound = zip(*self.findings) if self.findings else ((), ())
         found, n = get(np.concatenate([*sound, *others])), sum(map(len, ids))
         if not found[:n].all():
+            advice = "lower the learning rate or any penalty, or set clip"
+            if self.suspects:
+                advice = f"{' or '.join(self.suspects)} may be the cause. If not, {advice}"
             raise FedliteError(
                 f"training diverged in round {self.round} on the client with index "
-                f"{np.concatenate(ids)[found[:n] == 0].min()}: "
-                "lower the learning rate or any penalty, or set clip"
+                f"{np.concatenate(ids)[found[:n] == 0].min()}: {advice}"
             )
         return found[n:]
 

@@ -125,3 +125,21 @@ def test_an_update_may_be_named_w(ragged):
     mine = method(local=lambda s, c, m: fl.Message(w=c.train(m.w) - m.w), aggregate=aggregate)
     a, b = (play(m, MODEL, ragged, rounds=2)[-1].w for m in (mine, fl.FedAvg()))
     assert_allclose(a, b, atol=1e-14)
+
+
+def test_an_attribute_that_is_set_on_a_method_reaches_its_hooks(ragged):
+    class Scaling(fl.Algorithm):
+        factor = 1
+
+        def aggregate(self, server, replies):
+            server.w = self.factor * server.w
+
+    method = Scaling()
+    method.factor = 0
+    assert not next(fl.rounds(method, fl.Linear(), ragged)).w.any()
+
+
+def test_a_part_that_may_have_caused_divergence_is_named(digits):
+    federation = fl.partition(digits, n_clients=2)
+    with pytest.raises(fl.FedliteError, match=r"Quantize\(bits=1\) may be the cause"):
+        fl.run(fl.FedAvg(), fl.MLP(), federation, parts=[fl.parts.Quantize(1)], eval_every=0)
