@@ -68,7 +68,7 @@ def test_a_comparison_has_no_mean_over_a_ruined_seed_and_does_not_choose_it(ragg
             return Poison().step(change, server) if server._seed == 1 else change
 
     methods = {"clean": fl.FedAvg(), "hit": (fl.FedAvg(), InOneSeed())}
-    study = fl.compare(methods, MODEL, ragged, seeds=2, rounds=3)
+    study = fl.compare(methods, MODEL, ragged, seeds=2, rounds=20)
     found = study.summary()["methods"]["hit"]["global_accuracy"]
     assert found["mean"] is found["difference"]["mean"] is None
     assert list(study.scores("hit", "global_accuracy")) == [0]
@@ -144,3 +144,11 @@ def test_a_perfect_score_is_not_near_chance(digits):
     result = fl.run(fl.Local(), fl.Linear(), one_class_each, rounds=3)
     assert result.personal_accuracy == result.personal_baseline == 1
     assert verdict(result.summary()) is None
+
+
+def test_a_report_names_an_attack_that_left_a_fifth_of_the_skill(ragged):
+    summary = fl.run(fl.FedAvg(), MODEL, ragged, rounds=5).summary()
+    summary |= {"global_accuracy": 0.6, "majority_share": 0.5}
+    assert verdict(summary) is None
+    assert "probably ruined by the attack" in verdict(summary | {"attacked": True})
+    assert "probably ruined by privacy's noise" in verdict(summary | {"epsilon": 3.0})

@@ -8,6 +8,7 @@ from fedlite.runs.display.text import fairness_text, number, table
 from fedlite.runs.fairness import rests_on_noise
 
 NEAR_CHANCE = 0.1  # of the way from the score of guessing to a perfect score
+NEAR_CHANCE_IF_HARMED = 0.25  # the same, under an attack, noise or Krum
 WHOSE = {"global": "the global model", "personal": "clients' own models", "reward": "rewards"}
 WIDTH = 100  # characters
 LISTED = 30  # clients; the summary itself has them all
@@ -50,12 +51,12 @@ def verdict(s: Summary) -> str | None:
         whose = " and ".join(WHOSE[name] for name in s["ruined"])
         ruined = f"ruined by {cause}" if cause else "ruined"
         return f"{ruined}. There is no score for {whose}, whose weights or outputs are not finite"
-    if found := _near_chance(s):
+    if found := _near_chance(s, NEAR_CHANCE_IF_HARMED if cause else NEAR_CHANCE):
         return f"probably ruined by {cause}, and {found}" if cause else found
     return None
 
 
-def _near_chance(s: Summary) -> str | None:
+def _near_chance(s: Summary, limit: float) -> str | None:
     """It judges the global model or, if the method has none, the clients' own."""
     if s["task"] == "classification":
         score, baseline = s["global_accuracy"], s["majority_share"]
@@ -69,7 +70,7 @@ def _near_chance(s: Summary) -> str | None:
     who = ""
     if score is None:
         score, baseline, who = personal, s["personal_baseline"], "each client "
-    if score is None or baseline is None or score - baseline >= NEAR_CHANCE * (1 - baseline):
+    if score is None or baseline is None or score - baseline >= limit * (1 - baseline):
         return None
     return "near chance. " + words.format(score, who, baseline)
 
