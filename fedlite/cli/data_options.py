@@ -26,6 +26,8 @@ def add_data_options(add: Callable[..., Any]) -> None:
     add("--id-column", metavar="COLUMN", help="rows that agree in it stay on one side of the cut")
     add("--as-is", **columns, help="to which no rule applies; repeatable")
     add("--header", action=BooleanOptionalAction, help="with none, columns are named 0, 1, ...")
+    add("--skip-rows", type=int, metavar="N", help="how many rows are above the header")
+    add("--sheet", metavar="NAME", help="of a workbook (default: the fullest)")
     add("--encoding", metavar="NAME", help="of a text file, such as cp1252")
     add("--image-size", type=_size, metavar="N|H,W", help="resize the images of a folder")
     add("--split", help=f"{', '.join(SPLITS)} (default: iid, or each client's own file)")
@@ -49,6 +51,8 @@ def federations(args: Namespace) -> Callable[..., fl.Federation]:
         id_column=args.id_column,
         as_is=args.as_is,
         header=args.header,
+        skip_rows=args.skip_rows,
+        sheet=args.sheet,
         encoding=args.encoding,
         image_size=args.image_size,
     )

@@ -74,9 +74,9 @@ def fetch(name: str) -> list[Path]:
     """The paths of a data set's files, downloaded unless the cache has them whole."""
     import pooch
 
-    url, files, folder = URLS[name], FILES[name], cache_folder(name)
-    registry = {file: f"sha256:{checksum}" for file, checksum in files.items()}
-    cache = pooch.Pooch(folder, url, registry, retry_if_failed=RETRIES)
+    files = FILES[name]
+    folder = cache_folder(name)
+    cache = pooch.Pooch(folder, URLS[name], files, retry_if_failed=RETRIES)
     watched = sys.stderr.isatty() or "ipykernel" in sys.modules  # a terminal, or a notebook
     try:
         for file in files:
@@ -85,8 +85,8 @@ def fetch(name: str) -> list[Path]:
     except (OSError, ValueError) as error:
         cause = "a file has the wrong checksum" if "SHA256" in str(error) else str(error)
         raise FedliteError(
-            f"cannot download {name}. Get {', '.join(files)} from {url} and put them in {folder}, "
-            f"or give the path of a folder that has them (cause: {cause})"
+            f"cannot download {name}. Get {', '.join(files)} from {URLS[name]} and put them in "
+            f"{folder}, or give the path of a folder that has them (cause: {cause})"
         ) from error
     return [folder / file for file in files]
 

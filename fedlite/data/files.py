@@ -110,7 +110,8 @@ def check_table_bytes(size: int) -> None:
 def check_shape(n_rows: int, n_columns: int) -> None:
     if not 0 < n_rows * n_columns <= MAX_CELLS or n_columns > MAX_COLUMNS:
         raise ValueError(
-            f"it has {n_rows:,} rows of {n_columns:,} columns. A table needs a row of data, and "
+            f"it has {n_rows:,} rows of {n_columns:,} columns. A table needs a row of data: add "
+            "one, or look elsewhere with sheet= or skip_rows= (--sheet, --skip-rows). It "
             f"may have {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells: for more, use .npz"
         )
 
@@ -172,8 +173,8 @@ def names_of(y: Array, names: Sequence[str]) -> list[str]:
 
 def visible(folder: Path) -> list[Path]:
     """What a folder holds, sorted, without the files that operating systems hide there."""
-    paths = [path for path in folder.iterdir() if not re.match(HIDDEN, path.name)]
-    return sorted(paths, key=lambda path: path.name)  # paths sort differently on Windows
+    paths = sorted(folder.iterdir(), key=str)  # paths themselves sort differently on Windows
+    return [path for path in paths if not re.match(HIDDEN, path.name)]
 
 
 def walk(folder: Path, depth: int = 4) -> Iterator[Path]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
-from fedlite.checks import Count, FedliteError, Settings
+from fedlite.checks import Count, FedliteError, Natural, Settings
 from fedlite.data.dataset import Task, plain_name
 
 LABELS = ("label", "class", "target", "y")  # the names by which a table's label is found
@@ -24,9 +24,11 @@ class Options(Settings):
     categorical: tuple[str, ...] = ()
     as_is: tuple[str, ...] = ()
     header: bool | None = None
+    skip_rows: Natural | None = None
+    sheet: str | None = None
     encoding: str | None = None
     image_size: tuple[Count, ...] | None = None
-    known: tuple[str, ...] = ()  # a model's categories, for new rows: a row with one is data
+    known: Iterable[str] = ()  # a model's categories, for new rows: a row with one is data
 
     def keeps(self, column: str) -> bool:
         return plain_name(column) in map(plain_name, self.as_is)

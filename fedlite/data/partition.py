@@ -162,7 +162,7 @@ def _cuts(data: Dataset, rows: Array) -> Array:
 
 
 def _target_scaler(y: Array) -> Scaler:
-    return Scaler(center=float(y.mean()), spread=float(y.std()) if y.min() < y.max() else 1.0)
+    return Scaler(float(y.mean()), float(y.std()) if y.min() < y.max() else 1.0)
 
 
 def _stratified(y: Array, rng: Generator, jitter: bool = False) -> Array:
@@ -188,29 +188,26 @@ def _hold_out(data: Dataset, rng: Generator) -> tuple[Array, Rows, Rows]:
         raise FedliteError(
             f"{n} rows or ids are too few to split into training, validation and test"
         )
-    order = rows[_stratified(np.searchsorted(_cuts(data, rows), data.y[rows]), rng)]
-    return _three_sets(data, *_cut(data, order))
+    return _three_sets(data, *_cut(data, rows, rng, jitter=False))
 
 
 def _hold_out_each(data: Dataset, owner: Array, rng: Generator) -> tuple[Array, Rows, Rows]:
     """The same cut within each client. The smallest client that has an id decides its side."""
     chosen = _one_for_each_id(data, np.argsort(np.bincount(owner)[owner], kind="stable"))
-    cuts = []
-    for own in filter(len, _rows_of(owner[chosen], owner.max() + 1)):
-        rows = chosen[own]
-        strata = np.searchsorted(_cuts(data, rows), data.y[rows])
-        cuts.append(_cut(data, rows[_stratified(strata, rng, jitter=True)]))
+    each_own = filter(len, _rows_of(owner[chosen], owner.max() + 1))
+    cuts = [_cut(data, chosen[own], rng, jitter=True) for own in each_own]
     training, validation, testing = map(np.concatenate, zip(*cuts))
     if len(validation) == 0:
         raise FedliteError(
             f"each of the {len(cuts)} clients has too few rows, or too few ids, to set some "
-            "aside: does the column name clients, or rows?"
+            "aside: does the column name clients, or rows? To part an id, load with id_column=False"
         )
     return _three_sets(data, training, validation, testing)
 
 
-def _cut(data: Dataset, order: Array) -> list[Array]:
+def _cut(data: Dataset, rows: Array, rng: Generator, jitter: bool) -> list[Array]:
     """Training, validation and test positions. Very few go to training first, and then to test."""
+    order = rows[_stratified(np.searchsorted(_cuts(data, rows), data.y[rows]), rng, jitter)]
     n = len(order)
     end = n if data.X_test is not None else max(1, n - max(1, round(0.2 * n)))
     return np.split(order, [max(1, end - max(1, round(0.1 * n))), end])

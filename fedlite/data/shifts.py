@@ -1,6 +1,7 @@
 """Modality shifts: the same picture, as different clients' cameras would take it.
 
-Each modality maps images (rows, 1 or 3, height, width) in [0, 1] to three channels in [0, 1].
+Each modality maps images (rows, 1 or 3, height, width) in [0, 1] to images in [0, 1].
+`render` gives them all three channels.
 """
 
 from functools import cache
@@ -13,7 +14,7 @@ from fedlite.checks import FedliteError
 
 
 def gray(x: Array, rng: Generator) -> Array:
-    return x.mean(axis=1, keepdims=True).repeat(3, axis=1)
+    return x.mean(axis=1, keepdims=True)
 
 
 def color(x: Array, rng: Generator) -> Array:
@@ -32,7 +33,7 @@ def edge(x: Array, rng: Generator) -> Array:
     across, down = p[:, :, 2:] - p[:, :, :-2], p[:, 2:] - p[:, :-2]
     sx = across[:, :-2] + 2 * across[:, 1:-1] + across[:, 2:]
     sy = down[:, :, :-2] + 2 * down[:, :, 1:-1] + down[:, :, 2:]
-    return np.minimum(np.hypot(sx, sy) / 4, 1)[:, None].repeat(3, axis=1)
+    return np.minimum(np.hypot(sx, sy) / 4, 1)[:, None]
 
 
 SHIFTS = {"gray-color": (gray, color), "color-edge": (color, edge)}

@@ -43,6 +43,8 @@ TABLE_OPTIONS = (
     "categorical",
     "as_is",
     "header",
+    "skip_rows",
+    "sheet",
     "encoding",
 )
 SUBFOLDERS = ("raw", "gzip", "cifar-10-batches-bin", "cifar-100-binary")  # left by unpacking
@@ -83,6 +85,8 @@ def load(source: Any, *, fallback: Any = None, **arguments: Any) -> Dataset:
     as_is          columns to which no rule applies
     id_column      rows that agree in it are never parted into training and test. False is none
     header         False names the columns 0, 1, …; True accepts names that look like data
+    skip_rows      how many rows, blank ones too, are above the header. 0 is no title
+    sheet          the name of a workbook's sheet, in place of the fullest
     encoding       that of a text file that is not UTF-8, such as "cp1252"
 
     >>> load("digits")

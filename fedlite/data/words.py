@@ -9,11 +9,12 @@ import numpy as np
 from fedlite.backend import Array
 
 PART = (
-    "(?P<train>train(ing)?)|(?P<validation>val(id(ation|ate)?)?|dev)|(?P<test>test(ing)?|holdout)"
+    "(?P<train>train(ing)?)|(?P<validation>val(id(ation|ate)?)?|dev)"
+    "|(?P<test>test(ing)?|h[oe]ld[-_ ]?out)"
 )
 # A word ends at anything that is no letter, and where a capital starts the next: KDD|Test|+
 EDGE = r"(?:(?<![^\W\d_])|(?![^\W\d_])|(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z]))"
-PART_IN_NAME = re.compile(rf"[-_. ]*{EDGE}(?i:(?:{PART})(?:[-_ ]?(?:set|data))?){EDGE}")
+PART_IN_NAME = re.compile(rf"[-_. ]*{EDGE}(?i:(?:{PART})(?:[-_. ]?(?:set|data|csv))?){EDGE}")
 
 
 def split_name(name: str) -> tuple[str, str]:

@@ -101,9 +101,9 @@ def test_each_client_is_trained_and_scored_in_its_modality(digits, shift, monkey
 def test_modalities_follow_their_formulas():
     rng = np.random.default_rng(0)
     x = rng.random((3, 1, 9, 7))
-    assert_array_equal(shifts.gray(x, rng), x.repeat(3, axis=1))
+    assert_array_equal(shifts.gray(x, rng), x)
     sobel = [ndimage.sobel(x[0, 0], axis, mode="constant") for axis in (0, 1)]
-    assert_allclose(shifts.edge(x, rng)[0, 2], np.clip(np.hypot(*sobel) / 4, 0, 1))
+    assert_allclose(shifts.edge(x, rng)[0, 0], np.clip(np.hypot(*sobel) / 4, 0, 1))
     crops = shifts.color(0 * x, np.random.default_rng(1))
     assert_allclose(shifts.color(x, np.random.default_rng(1)), np.abs(crops - x))
     assert not np.array_equal(crops[0], crops[1])

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,12 +21,18 @@ Size = tuple[int, ...] | None  # height and width
 def read_images(folder: Path, size: Size = None) -> Dataset:
     """Each image's label is the name of its folder."""
     train, test = _train_and_test(folder)
-    labels = first_spellings(path.parent.name for path in train + test)
-    X, paths = stack_images(train + test, size)
-    y = np.array([labels[path.parent.name] for path in paths])
-    n = len(set(train).intersection(paths))
-    own_test = (X[n:], y[n:]) if n < len(y) else (None, None)
-    return Dataset(X[:n], y[:n], *own_test, name=folder.name, encoding=FROM_IMAGE_FILES)
+    spellings = first_spellings(path.parent.name for path in train + test)
+    labels = {path: spellings[path.parent.name] for path in train + test}
+    return labelled_images(labels, test, size, name=folder.name)
+
+
+def labelled_images(labels: dict[Path, str], test: list[Path], size: Size, **about: Any) -> Dataset:
+    """A data set from each file's label. The files in `test` come last."""
+    X, paths = stack_images(list(labels), size)
+    y = np.array([labels[path] for path in paths])
+    n = len(set(paths).difference(test))
+    own_test = (X[n:], y[n:]) if n < len(y) else ()
+    return Dataset(X[:n], y[:n], *own_test, encoding=FROM_IMAGE_FILES, **about)
 
 
 def read_new_images(sources: Iterable, shape: tuple[int, ...]) -> Array:

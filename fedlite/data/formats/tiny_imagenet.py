@@ -3,12 +3,9 @@
 import re
 from pathlib import Path
 
-import numpy as np
-
 from fedlite.data.dataset import Dataset
 from fedlite.data.files import opened, read_whole, visible
-from fedlite.data.formats.images import Size, stack_images
-from fedlite.data.record import FROM_IMAGE_FILES
+from fedlite.data.formats.images import Size, labelled_images
 
 LABELS = "val/val_annotations.txt"
 
@@ -34,14 +31,9 @@ def read_tiny_imagenet(folder: Path, size: Size = None) -> Dataset:
         )
     labels = train | {path: listed[path.name] for path in images}
 
-    X, paths = stack_images(list(labels), size)
-    y = np.array([labels[path] for path in paths])
-    n = len(train.keys() & set(paths))
     words = _pairs(folder / "words.txt") if (folder / "words.txt").exists() else {}
-    names = [words.get(label, label).partition(",")[0] for label in map(str, np.unique(y))]
-    return Dataset(
-        X[:n], y[:n], X[n:], y[n:], class_names=names, name=folder.name, encoding=FROM_IMAGE_FILES
-    )
+    names = [words.get(label, label).partition(",")[0] for label in sorted({*labels.values()})]
+    return labelled_images(labels, images, size, class_names=names, name=folder.name)
 
 
 def _images(folder: Path) -> list[Path]:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterable
 from textwrap import shorten
-from typing import Any
 from unicodedata import normalize
 
 import numpy as np
@@ -18,7 +17,8 @@ MAX_NAME = 300  # characters in the name of a column, class, client or category
 LARGEST = 1e100  # scaling squares each number
 NO_HEADER = "If the first row is data, pass header=False (--no-header): columns are then 0, 1, ..."
 
-# Patterns for a whole cell.
+# Patterns for a whole cell. A number has a sign, digits (in groups of three, or not), decimals
+# and an exponent. ++ and *+ never give back what they took, so a long cell fails quickly.
 MISSING = r"(?i:|n/?a|n\.a\.|#n/a|<na>|nan|null|\\n|\?)"
 NO_NUMBER = rf"(?i:{MISSING}|--|[-–—.]|#(div/0!|value!|ref!|num!|name\?|null!))"
 WITH_POINT = r"[-+−]?(([1-9]\d{0,2}([, '’]\d{3})++(?!\d)|\d++)([.]\d*+)?|[.]\d++)([eE][-+−]?\d++)?"
@@ -60,9 +60,11 @@ class Table:
         raise ValueError(f"the column {name!r} is missing: {some(self.frame)}. {NO_HEADER}")
 
     def require(self, names: Iterable[str]) -> set[str]:
+        """The table's own spellings of names that the user gave, which must all be there."""
         return {self[name].name for name in names}
 
     def leave_out(self, rows: Array, why: str) -> None:
+        """Drop the rows in a mask, and note that for the account."""
         if rows.all():
             raise ValueError(f"every row would be left out ({why}): fill in the missing values")
         if rows.any():
@@ -78,6 +80,7 @@ class Table:
         return values
 
     def _parsed(self, column: Series) -> Array:
+        """A column of text as numbers, once its decimal mark is settled."""
         refuse(
             column,
             ~matches(column, NUMERIC),
@@ -91,7 +94,7 @@ class Table:
             mark = self.mark
             if self.delimiter != ";" and "," not in "".join(cells):  # 1.234 is then a decimal
                 mark = "" if "," in mark else "."
-        if len(mark) != 1:
+        if len(mark) != 1:  # neither mark is proven, or both are
             refuse(
                 column,
                 matches(column, r".*\d[.,]\d.*"),
@@ -102,6 +105,7 @@ class Table:
         def value(cell: str) -> float:
             if not re.fullmatch(NUMBER, cell):
                 return {"true": 1.0, "false": 0.0}.get(cell.lower(), np.nan)
+            # Whatever is not the decimal mark is a thousands separator, and goes.
             return float(re.sub(rf"[^-+−\deE{mark}]", "", cell).replace(",", ".").replace("−", "-"))
 
         return each(column, value)
@@ -113,13 +117,13 @@ def proven_marks(cells: Iterable[str]) -> str:
     >>> proven_marks(["1,5", "7"]), proven_marks(["1,234", "one"]), proven_marks(["1,5", "1.5"])
     (',', '', '.,')
     """
-    text = "\n".join(cells)
+    text = "\n".join(cells)  # so that one search looks at every cell
     point = "." if re.search(f"(?m)^(?!({WITH_COMMA})$){WITH_POINT}$", text) else ""
     comma = "," if re.search(f"(?m)^(?!({WITH_POINT})$){WITH_COMMA}$", text) else ""
     return point + comma
 
 
-def tidy(value: Any) -> str:
+def tidy(value: object) -> str:
     """A value as text, without spare spaces, a date's midnight, or two ways to write one accent.
 
     >>> tidy(" St  Ives "), tidy(7.0), tidy(None), tidy("2024-01-31 00:00:00")
@@ -137,7 +141,7 @@ def is_text(column: Series) -> bool:
     return column.dtype.kind not in "biuf"
 
 
-def each(column: Series, function: Callable[[str], Any] = str) -> Array:
+def each(column: Series, function: Callable[[str], object] = str) -> Array:
     """The function of each row's text, worked out once for each different cell."""
     rows, values = column.factorize(use_na_sentinel=False)
     return np.array([function(tidy(value)) for value in values.to_numpy()])[rows]
@@ -149,11 +153,13 @@ def distinct(column: Series) -> list[str]:
 
 
 def matches(column: Series, pattern: str) -> Array:
+    """A mask of the rows whose whole cell fits the pattern."""
     return each(column, lambda cell: bool(re.fullmatch(pattern, cell)))
 
 
 def missing(column: Series, pattern: str = MISSING) -> Array:
-    return matches(column, pattern) if is_text(column) else column.isna().values
+    """A mask of the rows without a value: NaN among numbers, or this pattern among text."""
+    return matches(column, pattern) if is_text(column) else column.isna()
 
 
 def refuse(column: Series, rows: Array, problem: str) -> None:
@@ -166,7 +172,7 @@ def refuse(column: Series, rows: Array, problem: str) -> None:
         )
 
 
-def place(row: Any) -> str:
+def place(row: object) -> str:
     """In a folder, a row is known by its file and its number."""
     return f"row {row[1]} of {row[0]}" if isinstance(row, tuple) else f"row {row}"
 

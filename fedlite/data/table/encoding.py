@@ -37,7 +37,7 @@ def encode(source: object, encoding: dict) -> Array:
         encoding=encoding.get("text_encoding"),
         drop=encoding.get("left_out", ()),
         categorical=tuple(categories),
-        known=sum(map(tuple, categories.values()), ()),
+        known=sum(categories.values(), []),
     )
     try:
         with reading(source):
@@ -65,6 +65,7 @@ def features(table: Table, columns: list[dict]) -> Array:
     """A missing number is NaN. A missing category that training never met is all zeros."""
     widths = [len(about["categories"]) if "categories" in about else 1 for about in columns]
     X = empty_features(len(table.frame), sum(widths))
+    # Each block is a view of X that holds one column's features, a row for each.
     for about, block in zip(columns, np.split(X.T, np.cumsum(widths))):
         if "categories" in about:
             block[:] = np.equal.outer(range(len(block)), _positions(table[about["name"]], about))

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedlite.data.dataset import plain_name
 from fedlite.data.files import SPACED, WORKBOOKS, check_parquet, decoded, opened, unpacked
 from fedlite.data.options import Options
 from fedlite.data.table.cells import Table, tidy
@@ -45,11 +44,11 @@ def _from_folder(folder: Path, options: Options) -> Table:
     notes = []
     for file in table_files(folder):
         table = open_table(folder / file, options)
-        frames[file] = table.frame.rename(columns=plain_name)
-        names = table.names | names
+        names = table.names | names  # the first file that has a column decides its spelling
+        frames[file] = table.frame.set_axis(map(names.get, table.names), axis=1)
         notes += [f"{file}: {note}" for note in table.notes]
     frame = pd.concat(frames)
-    return Table(frame, map(names.get, frame), notes)
+    return Table(frame, frame, notes)
 
 
 def _from_file(ending: str, raw: bytes, options: Options) -> Table:
@@ -75,21 +74,20 @@ def _from_file(ending: str, raw: bytes, options: Options) -> Table:
 
 
 def _from_workbook(raw: bytes, options: Options) -> Table:
-    """The fullest sheet."""
+    """The sheet that was named, or else the fullest."""
     sheets = pd.read_excel(
         BytesIO(raw),
-        None,
+        options.sheet and [options.sheet],  # None is all of them
         header=None,
         dtype=object,
         engine="calamine",
         na_values="",
         keep_default_na=False,
     )
-    name = max(sheets, key=lambda name: sheets[name].size)
-    grid = sheets[name]
+    grid = sheets.pop(max(sheets, key=lambda name: sheets[name].size))
     names, start, notes = find_header(grid[:SAMPLE].map(tidy).values.tolist(), options)
     grid.index += 1
-    notes += [f"sheet not read: {other!r}" for other in sheets if other != name]
+    notes += [f"sheet not read: {other!r}" for other in sheets]
     return Table(grid[start:].dropna(how="all").infer_objects(), names, notes)
 
 
@@ -100,6 +98,7 @@ def _from_arff(content: str) -> Table:
         content = re.sub(form, edit, content)
     parsed = arff.loads(content)
     kinds = dict(parsed["attributes"])
+    # A nominal attribute is declared as a list of its values, which may be digits.
     nominal = {name: "category" for name in kinds if isinstance(kinds[name], list)}
     return _from_frame(pd.DataFrame(parsed["data"], columns=kinds).astype(nominal))
 
@@ -107,7 +106,10 @@ def _from_arff(content: str) -> Table:
 def _from_frame(columns: Any) -> Table:
     if hasattr(columns, "get_columns"):  # polars
         columns = columns.to_dict()
-    frame = pd.DataFrame(columns).reset_index(drop=True)
+    frame = pd.DataFrame(columns)
+    # An index with a name of its own, as after set_index("patient"), is a column like any other.
+    frame = frame.reset_index(drop={*frame.index.names} <= {None, *frame})
+    # pandas' own types, such as Int64 with its NA, become NumPy's.
     table = Table(frame.apply(np.asarray).infer_objects(), frame, [])
     table.categorical = set(map(tidy, frame.select_dtypes("category")))
     table.has_types = True

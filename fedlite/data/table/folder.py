@@ -36,18 +36,22 @@ def owners_and_parts(files: list[str], by_name: bool) -> list[tuple[str, str]]:
     """
     if not by_name:
         return [(re.sub(ENDING, "", file), "") for file in files]
-    # Inside a word, test counts only if another file has the rest of the name.
+    # Inside a word, test counts only if what comes before it is another file's name, or starts
+    # another such name: logtest beside log or logtrain. Latest, contest and protest never count.
     glued = r"(?<!\bla)(?<!\bcon)(?<!\bpro)(?i:(test|train)(ing|set|data)?)(?=.*\.)"
-    rests = [re.sub(glued, "", file) for file in files]
-    found = {
-        file: _owner_and_part(re.sub(glued, r"_\1_", file) if rests.count(rest) > 1 else file)
-        for file, rest in zip(files, rests)
-    }
-    training = sorted((*found[file], file) for file in found if found[file][1] in ("train", ""))
+    starts = [re.split(rf"{glued}|\.", file)[0] for file in files]
+    found = [
+        _owner_and_part(re.sub(glued, r"_\1_", file) if starts.count(start) > 1 else file)
+        for file, start in zip(files, starts)
+    ]
+    training = sorted(
+        (owner, part, file) for (owner, part), file in zip(found, files) if part in ("train", "")
+    )
     if not training:
         raise ValueError(f"no file is for training. If each is a client, {ALL_CLIENTS}")
     for (owner, part, file), (next_owner, next_part, other) in pairwise(training):
-        # As with train.csv beside all.csv, or KDDTrain beside KDDTrain_20Percent.
+        # In sorted order, two files that may hold the same rows are neighbours.
+        # That is so with train.csv beside all.csv, or KDDTrain beside KDDTrain_20Percent.
         extends = owner == NOBODY or re.match(rf"{re.escape(owner)}[\W_]", next_owner)
         if owner == next_owner or part != next_part or (part and extends):
             raise ValueError(
@@ -55,11 +59,11 @@ def owners_and_parts(files: list[str], by_name: bool) -> list[tuple[str, str]]:
                 "one is no data, move one out. If they are two clients, name them alike, as in "
                 f"north_train.csv and south_train.csv, or {ALL_CLIENTS}"
             )
-    return list(found.values())
+    return found
 
 
 def _owner_and_part(file: str) -> tuple[str, str]:
     """From a path such as north.csv, north_test.csv, north.test or test/north.csv."""
-    stem = re.sub(ENDING, "", re.sub(r"\.(train|test)$", r"_\1", file))
+    stem = re.sub(ENDING, "", re.sub(r"\.(train|test)(\.gz)?$", r"_\1", file))
     names, parts = zip(*map(split_name, stem.split("/")))
     return "/".join(filter(None, names)) or NOBODY, "test" if "test" in parts else max(parts)

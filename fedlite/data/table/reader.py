@@ -3,7 +3,7 @@
 import re
 
 import numpy as np
-from pandas import Series, factorize
+from pandas import Series
 
 from fedlite.backend import Array
 from fedlite.data.dataset import Dataset, with_test_rows
@@ -28,7 +28,7 @@ from fedlite.data.table.cells import (
 from fedlite.data.table.encoding import features
 from fedlite.data.table.file import open_table
 from fedlite.data.table.folder import owners_and_parts
-from fedlite.data.table.roles import CATEGORIES, FEW, NUMBERS, find_label, find_roles
+from fedlite.data.table.roles import CATEGORIES, FEW, NUMBERS, find_label, find_roles, id_numbers
 from fedlite.data.words import first_spellings, marked_for_testing
 
 
@@ -41,7 +41,7 @@ def read_table(source: object, name: str, options: Options) -> Dataset:
     is_numeric = is_text(table[label]) and matches(table[label], NUMERIC).all()
     no_label = NO_NUMBER if is_numeric else MISSING
     _settle_missing(table, label, options.missing.replace("fill", "drop"), no_label)
-    if client := table.find(options.client_column):
+    if client := table.find(options.client_column):  # only a blank is missing: NA may be a site
         _settle_missing(table, client, options.missing.replace("fill", "error"), "")
     groups, is_test = _holders(table, options)
     roles, test, person = find_roles(table, options, label, next(iter(groups.values()), is_test))
@@ -52,7 +52,6 @@ def read_table(source: object, name: str, options: Options) -> Dataset:
         _settle_missing(table, column, options.missing)
 
     columns = [_describe(table, column, roles[column], options) for column in used]
-    X = features(table, columns)
     y = table.numbers(label) if options.task == "regression" else _classes(table, label, options)
     groups, is_test = _holders(table, options)  # of the rows that are left
     if test:
@@ -62,10 +61,11 @@ def read_table(source: object, name: str, options: Options) -> Dataset:
         account.append(f"{role}: {some(column for column in roles if roles[column] == role)}")
     return with_test_rows(
         is_test,
-        X,
+        features(table, columns),
         y,
         groups,
-        _ids(table[person]) if person else None,
+        id_numbers(table[person]) if person else None,
+        # Only a folder is split by its clients unless the user says otherwise.
         client_column=min(groups, default=None) if table.frame.index.nlevels > 1 else None,
         name=name,
         task=options.task,
@@ -75,7 +75,7 @@ def read_table(source: object, name: str, options: Options) -> Dataset:
             "version": VERSION,
             "label": label,
             "client_column": client or None,
-            "left_out": [column for column in roles if column not in (label, client, *used)],
+            "left_out": [*table.frame.columns.difference([label, client, *used], sort=False)],
             "columns": columns,
             "header": options.header is not False,
             "text_encoding": options.encoding or "utf-8",
@@ -120,6 +120,7 @@ def _names(table: Table, name: str, options: Options) -> Array:
     if column.dtype == bool:
         return column.values
     typed_as_text = table.has_types and is_text(column)
+    # A leading zero would be lost, and so would the end of a number with 16 digits.
     if not typed_as_text and matches(column, rf"(?!0\d|\d{{16}})({NUMBER})").all():
         numbers = table.numbers(name)
         if not np.any(numbers % 1):
@@ -128,6 +129,7 @@ def _names(table: Table, name: str, options: Options) -> Array:
 
 
 def _classes(table: Table, label: str, options: Options) -> Array:
+    """Each row's class. Fractions or many numbers may be a quantity, so the user must say."""
     column = table[label]
     n_classes = column.nunique()
     many = n_classes > FEW and label.lower() not in ("label", "class")
@@ -149,20 +151,15 @@ def _holders(table: Table, options: Options) -> tuple[dict, Array]:
     """Whose each row is, and whether it is in a test file. A column comes before files' names."""
     client = options.client_column
     groups = {}
-    is_test = np.zeros(len(table.frame), bool)
     index = table.frame.index
-    if index.nlevels > 1:
-        found = owners_and_parts(index.levels[0], by_name=options.test_column != "")
-        owners, parts = np.array(found)[index.codes[0]].T
-        is_test = parts == "test"
+    is_test = np.zeros(len(index), bool)
+    if index.nlevels > 1:  # a folder, whose rows are known by file and number
+        names, parts = np.transpose(owners_and_parts(index.levels[0], options.test_column != ""))
+        files = index.codes[0]  # each row's
+        owners = each(Series(names), first_spellings(names).get)[files]
+        is_test = parts[files] == "test"
         if len(set(owners[~is_test])) > 1:
             groups = {client or "client": owners}
     if client and (table.find(client) or not groups):
         groups = {table[client].name: _names(table, client, options)}
     return groups, is_test
-
-
-def _ids(column: Series) -> Array:
-    """A number for each id. A row without one stands alone."""
-    keys = each(column, lambda cell: 0 if re.fullmatch(MISSING, cell) else hash(cell.casefold()))
-    return np.where(keys == 0, -1 - np.arange(len(keys)), factorize(keys)[0])

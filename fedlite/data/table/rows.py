@@ -16,11 +16,15 @@ from fedlite.data.table.cells import (
     tidy,
 )
 
-STATISTIC = (  # each group is named after the method of pandas that works it out
+# The words for a statistic. Each group is named after the method of pandas that works it out.
+# The short words count only at the start of a cell, and not before another word: Max Planck.
+STATISTIC = (
     r"(?i)\b(?:(?P<sum>(sub)?tota+l[es]?|sums?|s[uo]mm?[ea]|(ins)?gesamt\w*|итого|[合总總][计計])"
-    r"|(?P<mean>means?|averages?|avg|mittel(wert)?|durchschnitt|moyenne|m[eé]dia|promedio|平均值?)"
-    r"|(?P<median>median|\d\d%)|(?P<std>std?\.? ?dev\w*|standard deviation|(?<![^\t])st?d(?! ))"
-    r"|(?<![^\t])(?:(?P<min>min(imum)?)|(?P<max>max(imum)?)|(?P<count>count))(?! ))(?!\w)"
+    r"|(?P<mean>means?|averages?|avg|overall|mittel(wert)?|durchschnitt|moyenne|m[eé]dia|promedio"
+    r"|平均值?)|(?P<median>median|\d\d%)"
+    r"|(?P<std>std?\.? ?dev\w*|standard deviation|(?<![^\t])st?d(?! ))"
+    r"|(?<![^\t])(?:(?P<min>min(imum)?)|(?P<max>max(imum)?)|(?P<count>count|^n(?=\t))"
+    r"|(?P<var>var(iance)?)|(?P<sem>sem))(?! ))(?!\w)"
 )
 # With tabs between the cells: a comment or "Source: a registry" that leaves the last cell blank,
 # or a phrase that is alone in its row.
@@ -31,13 +35,13 @@ def data_rows(table: Table, options: Options) -> Table:
     """Leave the other rows out, and read as numbers the columns that are then all numbers."""
     named = table.frame.filter(regex="^(?!Unnamed: )")
     if named.select_dtypes("number").empty:
-        table.leave_out(named.eq(named.columns).all(axis=1).values, "a repeat of the header")
+        table.leave_out(named.eq(named.columns).all(axis=1), "a repeat of the header")
     if not table.delimiter:
         table.mark = proven_marks(map(tidy, named[:100].values.flat))
     _read_numbers(table, options)
     frame = table.frame
     end = len(frame)
-    for i in range(end - 1, 0, -1)[:20]:
+    for i in reversed(range(1, end)[-20:]):  # upwards, until a row is surely data
         verdict = _judge(frame.iloc[i], frame[:i], options)
         if verdict == "data":
             break
@@ -66,7 +70,7 @@ def _judge(row: Series, above: DataFrame, options: Options) -> str:
     """Whether a row is "data", "closing" (a statistic or a note), or "unsure": as the row above.
 
     A word is not enough: Average may be a rating, and Total a company. The row's words must be new
-    to their columns. Half of its numbers must be what the word says, or larger than any above, as
+    to their columns. Most of its numbers must be what the word says, or larger than any above, as
     in a total that has gone stale. Without a word, all must be the sums.
     """
     cells = row.map(tidy)
@@ -79,10 +83,10 @@ def _judge(row: Series, above: DataFrame, options: Options) -> str:
         return "closing"
     numbers = above[cells.index[cells != ""]].select_dtypes("number")
     values = row[numbers.columns].astype(float)
-    larger = values > numbers.max()
+    larger = (values > numbers.max()) & (len(above) > 9)  # among a few rows, that is no surprise
     if statistic := re.search(STATISTIC, line):  # a sheet shows it rounded
         agree = np.isclose(values, numbers.agg(statistic.lastgroup), 0.02, numbers.std() / 20)
-        return "closing" if 2 * sum(agree | larger) >= len(agree) else "unsure"
-    if len(above) > 9 and any(larger) and np.allclose(values, numbers.sum()):
+        return "closing" if sum(agree | larger) >= 0.6 * len(agree) else "unsure"
+    if any(larger) and np.allclose(values, numbers.sum()):
         return "closing"
     return "data"

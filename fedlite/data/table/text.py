@@ -3,7 +3,7 @@
 import csv
 import re
 from functools import partial
-from itertools import chain, compress, islice, pairwise, zip_longest
+from itertools import compress, islice, pairwise, zip_longest
 from statistics import mode
 from warnings import catch_warnings
 
@@ -19,6 +19,7 @@ BLANKS = " NA N/A n/a NaN nan NULL null ? - . #N/A #DIV/0!".split(" ")
 
 
 def read_text(raw: bytes, may_be_spaced: bool, options: Options) -> Table:
+    """The table in a text file. `may_be_spaced` says that spaces may part its cells."""
     lines = partial(decoded, raw, options.encoding)  # each call starts the file anew
     # In UTF-16 this counts too many, which only costs the closer look below.
     n_lines = 1 + (raw.count(b"\n", 0, -1) or raw.count(b"\r", 0, -2))
@@ -27,12 +28,13 @@ def read_text(raw: bytes, may_be_spaced: bool, options: Options) -> Table:
     head = list(islice(rows(lines()), SAMPLE))
     names, start, notes = find_header(head, options)
     check_shape(n_lines - start, len(names))
-    sample = list(zip_longest(*head[start:], fillvalue=""))
-    mark = proven_marks(chain(*sample))
-    text = {
+    # Each column's first cells, one to a line.
+    sample = list(map("\n".join, zip_longest(*head[start:], fillvalue="")))
+    mark = proven_marks(sample)
+    text = {  # names, and columns without a number, are read as text
         i: str
         for i, (name, cells) in enumerate(zip(names, sample))
-        if options.holds_names(name) or not re.search(rf"(?m)^({NUMBER}) *$", "\n".join(cells))
+        if options.holds_names(name) or not re.search(rf"(?m)^({NUMBER}) *$", cells)
     }
     columns = range(max(len(names), len(sample)) + 1)  # a spare one shows a row that is too long
     body = lines()
@@ -66,7 +68,7 @@ def read_text(raw: bytes, may_be_spaced: bool, options: Options) -> Table:
             empty.append(number)
         elif len(cells) < len(names) or any(cells[len(names) :]):
             table.misfits.append(number)
-    table.frame = table.frame[~frame.index.isin(empty)]
+    table.frame = table.frame.drop(empty)
     return table
 
 
@@ -75,6 +77,7 @@ def _delimiter(head: str, may_be_spaced: bool) -> str:
     lines = re.sub('"[^"]*"', "", head).split("\n")
 
     def agreeing(delimiter: str) -> int:
+        """The most lines that have one and the same number of it."""
         counts = [line.count(delimiter) for line in lines if delimiter in line]
         return max(map(counts.count, counts), default=0)
 
@@ -86,16 +89,22 @@ def find_header(head: list[list], options: Options) -> tuple[list[str], int, lis
     """The names of the columns, how many rows are above the data, and a note on each title.
 
     A title is half empty, or is a comment or a shorter row above a row without numbers.
+    `skip_rows` overrules that.
     """
-    # The first cell always counts, since the name of an index is blank.
-    filled = {i: len(row) - row[1:].count("") for i, row in enumerate(head) if any(row)}
+    # How many cells each row fills. The first always counts, since an index has a blank name.
+    filled = {
+        i: len(row) - row[1:].count("")
+        for i, row in islice(enumerate(head), options.skip_rows, None)
+        if any(row)
+    }
     check_shape(len(filled), 1)
-    usual = mode(reversed(filled.values()))
+    usual = mode(reversed(filled.values()))  # of equally common widths, the last
     numeric = [i for i in filled if re.search(rf"(?m)^({NUMBER}) *$", "\n".join(head[i]))]
     notes = []
     for top, below in pairwise([*filled, 0]):
         lesser = filled[top] < filled.get(below, 0) or head[top][0].startswith("#")
-        if 2 * filled[top] > usual and not (lesser and numeric and below not in numeric):
+        is_title = 2 * filled[top] <= usual or (lesser and numeric and below not in numeric)
+        if options.skip_rows is not None or not is_title:
             break
         notes.append(f"title left out: {' '.join(head[top]).strip()!r:.60}")
     header = head[top]

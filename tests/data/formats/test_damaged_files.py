@@ -31,7 +31,7 @@ def load(contents):
         return fl.load(Path(folder, "a.npz") if "a.npz" in contents else folder)
 
 
-NOT_DAMAGED = "fashion-mnist", "svhn"  # one is read as MNIST is, and the other by SciPy alone
+NOT_DAMAGED = "fashion-mnist", "svhn"  # one is read as MNIST is, and the other is slow to start
 CASES = {  # the files to damage, and how to pack them afterwards, under a checksum that is right
     **{name: (contents, dict) for name, contents in DOWNLOADS.items() if name not in NOT_DAMAGED},
     "idx": (MNIST, dict),
@@ -129,6 +129,13 @@ def test_huge_sizes_are_refused_without_the_memory(case):
         assert tracemalloc.get_traced_memory()[1] < 2**26
     finally:
         tracemalloc.stop()
+
+
+def test_a_mat_file_that_crashes_scipy_is_refused():
+    raw = bytearray(SVHN["test_32x32.mat"])
+    raw[raw.index(b"X\0\0\0") + 4] = 0  # the code of the array's type
+    with pytest.raises(fl.FedliteError, match="damaged: download it again"):
+        load(SVHN | {"test_32x32.mat": bytes(raw)})
 
 
 def test_files_that_are_read_whole_have_a_limit(monkeypatch):

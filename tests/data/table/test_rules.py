@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 from samples import write
 
 import fedlite as fl
+from fedlite.cli import main
 from fedlite.data.new_rows import new_rows
 
 N = 240
@@ -30,6 +31,10 @@ NO_FEATURE = {
     "shuffled": RNG.permutation(N),
     "with holes": np.sort(RNG.choice(3 * N, N, replace=False)),
     "with a blank and a double": [None, 2, *ROWS[2:]],
+    "with a jump": np.where(ROWS < 100, ROWS, ROWS + 10**5),
+    "Sample code number": RNG.choice(10**6, N)[ROWS - (ROWS % 20 == 1)],
+    "orderid": RNG.choice(10**6, N),
+    "Ticket": [f"PC {i}" if i % 4 == 0 else f"{37 * i}" for i in ROWS],
     "padded": [f"{i:04}" for i in ROWS],
     "tag": [f"r{i}" for i in ROWS],
     "Invoice No.": RNG.choice(10**9, N),
@@ -65,6 +70,8 @@ FEATURE = {
     "PT": ROWS % 30,
     "level": ["<5", ">5"] * 120,
     "up to date": [0, 1] * 120,
+    "sales to date": ROWS % 70,
+    "name": ["iris", "rose", "lily"] * 80,
 }
 
 
@@ -110,6 +117,11 @@ def sides_of(federation, ids):
         ("MRN", [f"{i:06}" for i in PATIENT]),
         ("subject", PATIENT // 4),
         ("id", PATIENT),
+        ("Patient (ID)", PATIENT),
+        ("Subject Identifier", PATIENT // 4),
+        ("volunteer", PATIENT),
+        ("medical record number", PATIENT),
+        ("person", [f"{chr(65 + i // 3)}ob" for i in PATIENT]),
         ("device_id", PATIENT),
         ("Name", [f"{'Aa'[row % 2]}nn {chr(0x4E00 + i)}" for row, i in enumerate(PATIENT)]),
         ("who", [f"w{i}" for i in PATIENT]),
@@ -123,6 +135,25 @@ def test_a_persons_rows_stay_on_one_side(name, ids):
         assert data.X.shape == (N, 1)
         for split in fl.IID(), fl.ByColumn("site"):
             assert sum(map(len, sides_of(fl.partition(data, split), PATIENT))) == 40
+
+
+def test_serial_codes_are_ids_even_if_their_labels_vary():
+    data = fl.load(BASE.assign(who=[f"S{i:02}" for i in PATIENT]))
+    assert data.X.shape == (N, 1)
+    assert_array_equal(data.ids, PATIENT)
+
+
+def test_an_id_may_be_the_index_of_a_frame():
+    frame = BASE.assign(patient=PATIENT)
+    for drop in True, False:
+        assert_array_equal(fl.load(frame.set_index("patient", drop=drop)).ids, PATIENT)
+
+
+def test_clients_with_two_people_each_do_not_part_them():
+    data = fl.load(BASE.assign(patient=PATIENT, site=PATIENT // 2), client_column="site")
+    assert sum(map(len, sides_of(fl.partition(data), PATIENT))) == 40
+    with pytest.raises(fl.FedliteError, match="too few ids.*id_column=False"):
+        fl.partition(data, fl.ByColumn("site"))
 
 
 def test_the_rule_on_ids_gives_way():
@@ -145,6 +176,9 @@ def test_the_rule_on_ids_gives_way():
         ("Usage", ["Training"] * 150 + ["val"] * 50 + ["TestSet"] * 40),
         ("fold", pd.Categorical(["TRAIN"] * 200 + ["holdout"] * 40)),
         ("isTest", ROWS >= 200),
+        ("is_training_data", ROWS < 200),
+        ("part", ["train"] * 200 + ["held-out"] * 40),
+        ("file", ["train.csv"] * 200 + ["test.csv"] * 40),
         ("train", ["T"] * 200 + ["F"] * 40),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -177,6 +211,8 @@ def folder(path, names):
         "TRAINDATA.csv TESTDATA.csv",
         "trainingset.csv testset.csv",
         "train1.csv test1.csv",
+        "kddtrain+.txt kddtest-21.txt",
+        "Trainingsdaten.csv Testdaten.csv",
         "log.csv logtest.csv",
         "data.csv myTest.csv",
         "census.data census.test",
@@ -224,6 +260,11 @@ def test_a_folder_that_can_be_read_in_two_ways_is_refused(names, tmp_path):
         fl.load(folder(tmp_path, names))
 
 
+def test_a_clients_files_may_differ_in_letter_case(tmp_path):
+    data = fl.load(folder(tmp_path, "Bonn_train.csv bonn_test.csv Ulm_train.csv ULM_test.csv"))
+    assert [len(rows) for rows in fl.partition(data).own_test] == [20, 40]
+
+
 def test_spellings_that_differ_in_case_are_one():
     frame = BASE.assign(
         label=["no", "yes", "yes", "Yes", "yes.", "no"] * 40,
@@ -255,6 +296,7 @@ def statistic(name, site):
         [statistic("mean", "Average:"), statistic("std", "St. Dev."), statistic("max", "MAX")],
         [statistic("sum", "Grand total (all sites)"), {"v": "Source: a registry"}],
         [statistic("sum", "Summe"), statistic("median", "Median")],
+        [statistic("mean", "Overall"), statistic("var", "Variance"), statistic("sem", "SEM")],
         [statistic("sum", None) | {"v": "TOTAL"}],
         [{"v": 999, "label": 9999, "site": "Total"}, {"v": 1, "label": 2, "site": "Mean"}],
         [SHEET.sum(numeric_only=True).to_dict()],
@@ -320,3 +362,34 @@ def test_the_account_gives_each_columns_role_and_the_rows_left_out():
 def test_a_person_called_max_is_predicted():
     rows = {"name": ["Ann Lee", "Max Roth"], "v": [1, 2]}
     assert len(new_rows(rows, (1,), fl.load(BASE).encoding)) == 2
+
+
+@pytest.mark.parametrize("word", ["Max", "average build", "total knee"])
+def test_the_largest_of_a_few_new_rows_is_no_total(word):
+    rows = {"remark": ["Al", "Bo", word], "v": [1, 2, 9]}
+    assert len(new_rows(rows, (1,), fl.load(BASE).encoding)) == 3
+
+
+def test_the_rule_on_titles_gives_way(tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_text("Ward 3,spring\n\n" + BASE.to_csv(index=False))
+    assert_array_equal(fl.load(path, skip_rows=2).X, BASE[["v"]])
+    path.write_text("# v,label\n" + "low,a\nhigh,b\n" * 9 + "0,a\n")  # a header, and no comment
+    assert len(fl.load(path, skip_rows=0).y) == 19
+
+
+@pytest.mark.filterwarnings("ignore:.*near chance")
+def test_the_rule_on_sheets_gives_way(tmp_path):
+    path = tmp_path / "a.xlsx"
+    with pd.ExcelWriter(path) as book:
+        BASE[:30].to_excel(book, sheet_name="clean", index=False, startrow=2)
+        BASE.to_excel(book, sheet_name="raw", index=False)
+        pd.DataFrame().to_excel(book, sheet_name="empty")
+    assert len(fl.load(path).y) == N
+    assert len(fl.load(path, sheet="clean", skip_rows=2).y) == 30
+    flags = ["--sheet", "clean", "--skip-rows", "2", "--clients", "2", "--rounds", "1"]
+    assert main(["run", "fedavg", "--data", str(path), *flags]) == 0
+    with pytest.raises(fl.FedliteError, match="needs a row of data: add one.*sheet="):
+        fl.load(path, sheet="empty")
+    with pytest.raises(fl.FedliteError, match="'tidy' not found"):
+        fl.load(path, sheet="tidy")
