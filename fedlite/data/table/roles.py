@@ -29,7 +29,7 @@ RECORD = "left out, names a record"
 
 FEW = 20  # values; a column with no more of them may well be a category
 MAX_CATEGORIES = 250  # enough for countries
-SAMPLE = 20_000  # the first rows, by which a large table's numbers are judged
+SAMPLE = 20_000  # the first rows, by which a large table's columns are judged
 
 # Patterns for a column's name, once it is plain words: PatientID and Case-No. are "patient id"
 # and "case no".
@@ -170,12 +170,10 @@ def role_of(column: Series, label: Series, one_client: Array) -> str:
         return NUMBERS  # a word or a unit among them is refused, with its row
     # Many names with one label each are people or things, which a model would learn by heart.
     if many and (
-        unique
-        or re.fullmatch(SERIAL_CODES, "\n".join(cells))
-        or label.groupby(column).nunique().max() == 1
+        re.fullmatch(SERIAL_CODES, "\n".join(cells)) or label.groupby(sample).nunique().max() == 1
     ):
         return RECORD
-    if len(values) > min(MAX_CATEGORIES, max(FEW, len(column) / 2)):
+    if many and (unique or len(values) > min(MAX_CATEGORIES, len(column) / 2)):
         return "left out, has too many different texts"
     return CATEGORIES
 

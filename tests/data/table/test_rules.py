@@ -1,5 +1,7 @@
 """Each rule of the reader: inputs that it is for, inputs that only look so, and its override."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -141,6 +143,11 @@ def test_serial_codes_are_ids_even_if_their_labels_vary():
     data = fl.load(BASE.assign(who=[f"S{i:02}" for i in PATIENT]))
     assert data.X.shape == (N, 1)
     assert_array_equal(data.ids, PATIENT)
+
+
+def test_free_text_does_not_take_the_place_of_an_id():
+    remarks = [f"seen {i} times" if i % 10 else "fine" for i in ROWS]
+    assert_array_equal(fl.load(BASE.assign(remark=remarks, lesion_id=PATIENT)).ids, PATIENT)
 
 
 def test_an_id_may_be_the_index_of_a_frame():
@@ -378,7 +385,6 @@ def test_the_rule_on_titles_gives_way(tmp_path):
     assert len(fl.load(path, skip_rows=0).y) == 19
 
 
-@pytest.mark.filterwarnings("ignore:.*near chance")
 def test_the_rule_on_sheets_gives_way(tmp_path):
     path = tmp_path / "a.xlsx"
     with pd.ExcelWriter(path) as book:
@@ -388,7 +394,8 @@ def test_the_rule_on_sheets_gives_way(tmp_path):
     assert len(fl.load(path).y) == N
     assert len(fl.load(path, sheet="clean", skip_rows=2).y) == 30
     flags = ["--sheet", "clean", "--skip-rows", "2", "--clients", "2", "--rounds", "1"]
-    assert main(["run", "fedavg", "--data", str(path), *flags]) == 0
+    with warnings.catch_warnings(action="ignore"):  # the labels are noise
+        assert main(["run", "fedavg", "--data", str(path), *flags]) == 0
     with pytest.raises(fl.FedliteError, match="needs a row of data: add one.*sheet="):
         fl.load(path, sheet="empty")
     with pytest.raises(fl.FedliteError, match="'tidy' not found"):
