@@ -29,8 +29,8 @@ def split_name(name: str) -> tuple[str, str]:
 
 
 def part_marked(mark: str, column: str = "") -> str:
-    """What a cell says, or "". True means a test row, unless the column is called is_train."""
-    if found := re.fullmatch(r"(?i)(1|1\.0|true|t|yes|y)|0|0\.0|false|f|no|n", mark):
+    """What a cell says, or "". True or eval is a test row, unless the column is called is_train."""
+    if found := re.fullmatch(r"(?i)(1|1\.0|true|t|yes|y|eval)|0|0\.0|false|f|no|n", mark):
         true_trains = "train" in column.lower() and "test" not in column.lower()
         return "train" if bool(found[1]) == true_trains else "test"
     rest, part = split_name(mark)

@@ -29,7 +29,7 @@ RECORD = "left out, names a record"
 
 FEW = 20  # values; a column with no more of them may well be a category
 MAX_CATEGORIES = 250  # enough for countries
-SAMPLE = 20_000  # the first rows, by which a large table's columns are judged
+SAMPLE = 10_000  # the first rows, by which a large table's columns are judged
 
 # Patterns for a column's name, once it is plain words: PatientID and Case-No. are "patient id"
 # and "case no".

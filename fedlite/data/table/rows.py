@@ -85,7 +85,7 @@ def _judge(row: Series, above: DataFrame, options: Options) -> str:
     values = row[numbers.columns].astype(float)
     larger = (values > numbers.max()) & (len(above) > 9)  # among a few rows, that is no surprise
     if statistic := re.search(STATISTIC, line):  # a sheet shows it rounded
-        agree = np.isclose(values, numbers.agg(statistic.lastgroup), 0.02, numbers.std() / 20)
+        agree = np.isclose(values, numbers.agg(statistic.lastgroup), 0.02, numbers.std() / 5)
         return "closing" if sum(agree | larger) >= 0.6 * len(agree) else "unsure"
     if any(larger) and np.allclose(values, numbers.sum()):
         return "closing"
