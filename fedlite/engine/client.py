@@ -59,6 +59,7 @@ class Client:
         With `polyak`, g is scaled down so that the learning rate is in effect min(lr, 2f/‖g‖²).
         That would take one example's squared error to 0, so a longer step can only overshoot.
         No fixed rate avoids that on all data: large or correlated features make the loss steep.
+        The rule takes 0 for the least loss, so it leaves g alone where f is not above 0.
 
         Loizou, Vaswani, Laradji and Lacoste-Julien, "Stochastic Polyak Step-size for SGD",
         AISTATS 2021: SPS_max with c = ½.
@@ -67,7 +68,7 @@ class Client:
         if self._training.polyak:
             allowed = 2 * self.network.loss(w, batch)[..., None]
             wanted = self._training.learning_rate * (g * g).sum(axis=-1, keepdims=True)
-            g *= np.minimum(1, allowed / (wanted + 1e-30))
+            g *= np.where(allowed > 0, np.minimum(1, allowed / (wanted + 1e-30)), 1)
         return g
 
     def train(

@@ -48,6 +48,10 @@ class Coordinates(Network):
             gradients.append(weight @ samples[rows % len(samples)])
         return np.array(gradients, w.dtype)[:, kept]
 
+    def loss(self, w: Array, batch: Batch) -> Array:
+        """Undefined, since a problem supplies only gradients. No step is then capped by it."""
+        return np.full(len(batch.y), np.nan)
+
     def columns(self, X: Array) -> Array:
         raise FedliteError(
             "a toy problem has no features or accuracy: use fl.rounds or theory.train, "

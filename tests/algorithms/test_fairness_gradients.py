@@ -97,7 +97,8 @@ def test_the_defaults_learn(digits, kind, model):
 def test_a_client_is_sent_only_its_gain_and_fairness_is_reported(ragged, kind):
     result = fl.run(kind(worth="given"), MODEL, ragged, rounds=2)
     assert result.method == f"{kind.__name__} (worth=given)" and kind().label == kind.__name__
-    assert -100 <= result.fairness <= 100
+    assert result.fairness is None if result.fairness_is_noise else abs(result.fairness) <= 100
+    assert len(result.rewards) == len(result.contributions) == 5
     sent = result.state().messages(0)[0].arrays
     assert [name for name, x in sent.items() if x.size > 1] == ["gain"]
 

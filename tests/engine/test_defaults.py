@@ -97,3 +97,15 @@ def test_a_given_rate_is_plain_sgd_in_a_regression_too():
 
 def test_a_regression_passes_the_checks_of_a_method():
     fl.testing.check_algorithm(fl.FedAvgFT(ft_epochs=1), fl.MLP((6,)), correlated(40))
+
+
+def test_a_loss_below_zero_is_still_descended(ragged):
+    class Lowered(fl.nn.CrossEntropy):
+        def forward(self, outputs, y):
+            return super().forward(outputs, y) - 100
+
+    capped, plain = (
+        next(fl.rounds(fl.FedAvg(polyak=polyak), fl.Linear(loss=Lowered()), ragged)).w
+        for polyak in (True, False)
+    )
+    assert (capped == plain).all()

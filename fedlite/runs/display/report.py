@@ -72,7 +72,8 @@ def _near_chance(s: Summary, limit: float) -> str | None:
         score, baseline, who = personal, s["personal_baseline"], "each client "
     if score is None or baseline is None or score - baseline >= limit * (1 - baseline):
         return None
-    return "near chance. " + words.format(score, who, baseline)
+    ranking = f". Its AUC is {s['auc']:.2f}" if s["auc"] else ""  # a rare class may still rank well
+    return "near chance. " + words.format(score, who, baseline) + ranking
 
 
 def _clients(s: Summary) -> dict[str, Any]:
