@@ -23,11 +23,12 @@ GPU = "--gpu" in sys.argv
 SGD = {"lr": peers.LR, "batch_size": peers.BATCH, "momentum": 0}
 LARGE, SMALL, IMAGE = fl.MLP((200, 200)), fl.MLP((64, 64)), (3, 28, 28)
 PSE = partial(fl.PSE, start=1, personal_lr=peers.LR)
+FEDRAC = partial(fl.FedRAC, beta=10, lam=0.95, rungs=50, warmup=0)  # the authors' rule
 JOBS = {  # method, peer, model, row shape, clients, steps, rounds timed
     "mlp": (fl.FedAvg, peers.FedAvg, LARGE, (784,), 10, 20, 20),
     "small": (fl.FedAvg, peers.FedAvg, SMALL, (64,), 100, 5, 20),
     "vmap": (fl.FedAvg, peers.Batched, SMALL, (64,), 100, 5, 20),
-    "fedrac": (partial(fl.FedRAC, rungs=50, warmup=0), peers.FedRAC, LARGE, (784,), 10, 5, 10),
+    "fedrac": (FEDRAC, peers.FedRAC, LARGE, (784,), 10, 5, 10),
     "cnn": (fl.FedAvg, peers.FedAvg, fl.CNN(), IMAGE, 20, 10, 10),
     "pse": (PSE, peers.PSE, fl.CNN(), IMAGE, 20, 10, 6),
     "resnet": (fl.FedAvg, peers.ResNet, fl.ResNet(16), (3, 32, 32), 4, 2, 6),

@@ -152,3 +152,11 @@ def test_a_report_names_an_attack_that_left_a_fifth_of_the_skill(ragged):
     assert verdict(summary) is None
     assert "probably ruined by the attack" in verdict(summary | {"attacked": True})
     assert "probably ruined by privacy's noise" in verdict(summary | {"epsilon": 3.0})
+
+
+def test_nothing_is_near_chance_where_guessing_is_perfect(digits):
+    """Each client has one class, so always naming it is right on all its rows."""
+    federation = fl.partition(digits, fl.ClassesPerClient(1))
+    result = fl.run(fl.Gossip(), fl.Linear(), federation, rounds=2, eval_every=0)
+    assert result.personal_accuracy < result.personal_baseline == 1
+    assert "chance" not in str(result)

@@ -56,7 +56,7 @@ def read_table(source: object, name: str, options: Options) -> Dataset:
     groups, is_test = _holders(table, options)  # of the rows that are left
     if test:
         is_test = marked_for_testing(each(table[test]), test)
-    account = [f"{name}: {len(y):,} rows, {is_test.sum():,} of them given as test rows"]
+    account = [f"{name}: {len(y):,} rows, of which the table marks {is_test.sum():,} for testing"]
     for role in dict.fromkeys(roles.values()):
         account.append(f"{role}: {some(column for column in roles if roles[column] == role)}")
     return with_test_rows(

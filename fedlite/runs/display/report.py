@@ -70,7 +70,9 @@ def _near_chance(s: Summary, limit: float) -> str | None:
     who = ""
     if score is None:
         score, baseline, who = personal, s["personal_baseline"], "each client "
-    if score is None or baseline is None or score - baseline >= limit * (1 - baseline):
+    if score is None or baseline in (None, 1):  # where guessing is perfect, no score can tell
+        return None
+    if score - baseline >= limit * (1 - baseline):
         return None
     ranking = f". Its AUC is {s['auc']:.2f}" if s["auc"] else ""  # a rare class may still rank well
     return "near chance. " + words.format(score, who, baseline) + ranking

@@ -356,7 +356,7 @@ def test_the_account_gives_each_columns_role_and_the_rows_left_out():
     frame.loc[[3, 9], "label"] = None
     frame.loc[5, "v"] = None
     assert fl.load(frame, client_column="site").account.splitlines() == [
-        "data frame: 238 rows, 0 of them given as test rows",
+        "data frame: 238 rows, of which the table marks 0 for testing",
         "  label: 'label'",
         "  client: 'site'",
         "  numbers: 'v'",
