@@ -24,7 +24,8 @@ FRAME = pd.DataFrame(
 IS_TEST = ROWS >= 90
 TASKS = ["classification", "regression"]
 
-pytestmark = pytest.mark.filterwarnings("error")
+# python-calamine warns of how pandas calls it, about merged cells, which we do not read.
+pytestmark = pytest.mark.filterwarnings("error", "ignore:The default load_merged_cells")
 
 
 def csv(frame, **options):

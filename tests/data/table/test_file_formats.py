@@ -30,7 +30,8 @@ ARFF = """% A comment
 @data
 """ + "".join(f"{dose},'{town}',{label}\n" for dose, town, label in FRAME.to_numpy())
 
-pytestmark = pytest.mark.filterwarnings("error")
+# python-calamine warns of how pandas calls it, about merged cells, which we do not read.
+pytestmark = pytest.mark.filterwarnings("error", "ignore:The default load_merged_cells")
 
 
 def workbook(**sheets):

@@ -18,7 +18,8 @@ ROWS = np.arange(N)
 PATIENT = ROWS // 6
 BASE = pd.DataFrame({"v": RNG.normal(size=N).round(3), "label": RNG.integers(2, size=N)})
 
-pytestmark = pytest.mark.filterwarnings("error")
+# python-calamine warns of how pandas calls it, about merged cells, which we do not read.
+pytestmark = pytest.mark.filterwarnings("error", "ignore:The default load_merged_cells")
 
 
 def features(source, **options):
