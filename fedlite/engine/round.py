@@ -64,6 +64,7 @@ def play_round(sim: Simulation, last: Round) -> Round:
         delivered = replies
         for part, view in parts.having("lose"):
             delivered = delivered.take(np.flatnonzero(np.logical_not(part.lose(delivered, view))))
+        bytes_up = int(delivered.nbytes.sum())
         arrived = receive(parts, delivered)
 
         # The method updates the global model from what has arrived.
@@ -74,7 +75,6 @@ def play_round(sim: Simulation, last: Round) -> Round:
     # A client whose reply was lost keeps the state that it had.
     memory = last.memory | {i: states[i] for i in delivered.ids.tolist() if i in states}
     bytes_down = int(replies.downloaded.sum())
-    bytes_up = int(delivered.nbytes.sum())
     return Round(server, memory, parts.states, sent, replies, arrived, bytes_down, bytes_up)
 
 

@@ -269,3 +269,15 @@ def test_a_submodel_of_one_weight_is_not_taken_for_a_number():
     problem = Quadratic(np.eye(2), centers=[[2, 2], [4, 4]])
     path = train(problem, StepSizes(1, power=0), rounds=1, method=Rolling(widths=(1, 2)))
     assert path[1].tolist() == [3, 4]
+
+
+def test_what_a_part_does_on_the_server_changes_no_byte_that_was_sent(ragged):
+    class Rounding(fl.Part):
+        def receive(self, updates, server):
+            updates.bits[:] = 1
+            return updates
+
+    plain, changed = (
+        play(fl.FedAvg(), MODEL, ragged, rounds=1, parts=p) for p in ([], [Rounding()])
+    )
+    assert changed[0].bytes_up == plain[0].bytes_up
