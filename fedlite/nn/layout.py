@@ -12,7 +12,7 @@ from fedlite.nn.layers import Params
 from fedlite.nn.shapes import Axis, Units, Weight, factors, size
 from fedlite.nn.wiring import Node
 
-HOST = np.empty(0)  # to put an array beside, when no device is named
+HOST = np.empty(0)  # an array on the CPU, so `beside=HOST` asks for a result there
 
 
 class Tensor(NamedTuple):
@@ -106,7 +106,7 @@ class Layout:
         for weight, part, _ in self._all():
             at = zero
             for x in factors(weight.axes):
-                if x != 1:
+                if x != 1:  # an axis of length 1 moves no position, and would cost a GPU launches
                     own = chosen[x] if isinstance(x, Units) else arange_beside(x, beside)
                     at = (at[:, None] * self.length(x) + own).ravel()
             found.append(part.start + at)

@@ -146,8 +146,10 @@ class Network(Layout):
 
     def chunks(self, n: int, like: Array, clients: int = 1) -> list[slice]:
         """Cut n rows a client into as many at a time as suit the device that holds `like`."""
-        room = working_size(like) * (4 if on_cpu(like) else 2)  # a GPU also copies all patches
-        step = 16 * max(1, room // (16 * clients * self.row_size))
+        # A GPU's convolution copies out every patch, which leaves room for half as many rows.
+        room = working_size(like) * (4 if on_cpu(like) else 2)
+        rows_that_fit = room // (clients * self.row_size)
+        step = 16 * max(1, rows_that_fit // 16)
         return [slice(start, start + step) for start in range(0, n, step)]
 
     def outputs(self, w: Array, X: Array) -> Array:
