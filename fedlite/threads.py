@@ -36,7 +36,7 @@ def cores() -> int:
 
 
 @contextmanager
-def working(threads: int, gpu_bytes: int | None = None, on_images: bool = False) -> Iterator[None]:
+def working(threads: int, gpu_bytes: int | None = None) -> Iterator[None]:
     """Around all that a run computes. An overflow is silent here, and reported as divergence.
 
     Inside, `in_threads` uses so many threads, and work on a GPU is sized for so many bytes.
@@ -45,7 +45,7 @@ def working(threads: int, gpu_bytes: int | None = None, on_images: bool = False)
     try:
         with _blas_limit()(), np.errstate(all="ignore"):
             # NumPy copies a slice whose runs are shorter than its buffer. errstate resets the size.
-            np.setbufsize(256 if on_images else 1024)
+            np.setbufsize(1024)
             yield
     finally:
         allowance.reset(token)

@@ -137,7 +137,7 @@ class Simulation:
         self.train = self._load(federation.train, self.parts)
         # `with sim.working():` stands around all that computes.
         budget = None if options.device == "cpu" else backend.free_memory(self.w)
-        self.working = partial(working, self._count_threads(), budget, self.network.on_images)
+        self.working = partial(working, self._count_threads(), budget)
 
     @cached_property
     def test(self) -> tuple[Array, Array]:

@@ -1,7 +1,4 @@
-"""The convolution, as one matrix product with all the patches of an image ("im2col").
-
-That suits a GPU, which wants few and large calls. A CPU uses convolution_cpu.py.
-"""
+"""The convolution. `Patches` is its plain form, and the other two forms are faster on a CPU."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,9 +7,10 @@ import numpy as np
 
 from fedlite.backend import Array, on_cpu, windows
 from fedlite.checks import Count, Natural
-from fedlite.nn import convolution_cpu
+from fedlite.nn.convolution_lines import Lines
+from fedlite.nn.convolution_winograd import Winograd
 from fedlite.nn.layers import Layer, Params
-from fedlite.nn.shapes import Shape, Units, Weight, size
+from fedlite.nn.shapes import Shape, Units, Weight, Window, size
 
 
 @dataclass(frozen=True)
@@ -28,31 +26,65 @@ class Conv(Layer):
     reads = "images"
 
     @property
-    def window(self) -> tuple[int, int, int]:
-        return self.kernel, self.stride, self.padding
+    def window(self) -> Window:
+        return Window(self.kernel, self.stride, self.padding)
 
     def build(self, shape: Shape) -> tuple[Shape, list[Weight]]:
         channels = Units(self.channels)
         W = Weight(channels, (shape[0], self.kernel**2))
         b = Weight(channels, 1, start=0)
-        sides = [(size(n) + 2 * self.padding - self.kernel) // self.stride + 1 for n in shape[1:]]
+        sides = [self.window.outputs(size(n)) for n in shape[1:]]
         return (channels, *sides), [W, b] if self.bias else [W]
 
     def forward(self, params: Params, x: Array) -> tuple[Array, Any]:
-        if on_cpu(x):
-            y, patches = convolution_cpu.forward(params[0], x, self.window)
-        else:
-            y, patches = convolve(params[0], _padded(x, self.padding), self.kernel, self.stride)
+        product = _product(params[0], x, self.window)
+        y = product.forward()
         for b in params[1:]:
             y += b[..., None, None]
-        return y, (patches, x.shape)
+        return y, product
 
-    def backward(self, params: Params, cache: Any, dy: Array) -> Array:
+    def backward(self, params: Params, product: Any, dy: Array) -> Array:
+        return product.backward(dy)
+
+    def gradient(self, product: Any, dy: Array, out: Params) -> None:
+        out[0][...] = product.gradient(dy).reshape(out[0].shape)
+        for db in out[1:]:
+            dy.sum(axis=2).sum(axis=(2, 3), out=db[..., 0])
+
+
+def _product(W: Array, x: Array, window: Window) -> "Patches | Lines | Winograd":
+    """The convolution without its bias, in the form that suits the device and the sizes."""
+    if not on_cpu(x):
+        return Patches(W, x, window)
+    if Winograd.pays(W, x, window):
+        return Winograd(W, x, window)
+    return Lines(W, x, window)
+
+
+class Patches:
+    """y = W·patches, with a column for each pixel of y and each example ("im2col").
+
+    That suits a GPU, which wants few and large calls.
+    """
+
+    def __init__(self, W: Array, x: Array, window: Window) -> None:
+        k, s, p = window
+        squares = windows(windows(_padded(x, p), axis=3, size=k, step=s), axis=2, size=k, step=s)
+        K, C, down, _, across, _, B = squares.shape
+        self.patches = squares.transpose(0, 1, 3, 5, 2, 4, 6).reshape(K, C * k * k, -1)
+        self.W = W
+        self.window = window
+        self.x_shape = x.shape
+        self.pixels = down, across, B
+
+    def forward(self) -> Array:
+        y = self.W @ self.patches
+        return y.reshape(*y.shape[:2], *self.pixels)
+
+    def backward(self, dy: Array) -> Array:
         """dx is a convolution too: of dy, with each kernel rotated by 180°."""
-        if on_cpu(dy):
-            return convolution_cpu.backward(params[0], dy, cache[1], self.window)
         K, n_out, down, across, B = dy.shape
-        _, C, height, width, _ = cache[1]
+        _, C, height, width, _ = self.x_shape
         k, s, p = self.window
 
         # Put each pixel of dy at the last pixel of the patch that it was computed from.
@@ -61,29 +93,14 @@ class Conv(Layer):
         spread[:, :, k - 1 :: s, k - 1 :: s][:, :, :down, :across] = dy
         without_padding = spread[:, :, p : height + margin - p, p : width + margin - p]
 
-        turned = params[0].reshape(-1, n_out, C, k * k)[..., ::-1].swapaxes(1, 2)
-        dx, _ = convolve(turned.reshape(len(turned), C, -1), without_padding, k, stride=1)
-        return dx
+        turned = self.W.reshape(-1, n_out, C, k * k)[..., ::-1].swapaxes(1, 2)
+        turned = turned.reshape(len(turned), C, -1)
+        return Patches(turned, without_padding, Window(k, stride=1, padding=0)).forward()
 
-    def gradient(self, cache: Any, dy: Array, out: Params) -> None:
-        """dW = dy·patchesᵀ and db = Σ dy, as for a dense layer."""
-        patches, _ = cache
-        if on_cpu(dy):
-            convolution_cpu.gradient(patches, dy, self.kernel, out[0])
-        else:  # CuPy copies a transposed operand, so transpose dy, which is the smaller
-            dy_transposed = dy.reshape(*dy.shape[:2], -1).swapaxes(1, 2)
-            out[0][...] = (patches @ dy_transposed).swapaxes(1, 2)
-        for db in out[1:]:
-            dy.sum(axis=(2, 3, 4), out=db[..., 0])
-
-
-def convolve(W: Array, x: Array, k: int, stride: int) -> tuple[Array, Array]:
-    """y = W·patches, and the patches: a column for each pixel of y and each example."""
-    squares = windows(windows(x, axis=3, size=k, step=stride), axis=2, size=k, step=stride)
-    K, C, down, _, across, _, B = squares.shape
-    patches = squares.transpose(0, 1, 3, 5, 2, 4, 6).reshape(K, C * k * k, -1)
-    y = W @ patches
-    return y.reshape(*y.shape[:2], down, across, B), patches
+    def gradient(self, dy: Array) -> Array:
+        """dW = dy·patchesᵀ. CuPy copies a transposed operand, so transpose dy, the smaller."""
+        dy_transposed = dy.reshape(*dy.shape[:2], -1).swapaxes(1, 2)
+        return (self.patches @ dy_transposed).swapaxes(1, 2)
 
 
 def _padded(x: Array, p: int) -> Array:

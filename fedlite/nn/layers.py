@@ -96,15 +96,16 @@ class ReLU(Layer):
     """y = max(x, 0)"""
 
     def forward(self, params: Params, x: Array) -> tuple[Array, Any]:
-        return x.clip(0, np.inf), x  # NumPy's clip is faster than its maximum with a scalar
+        y = x.clip(0, np.inf)  # NumPy's clip is faster than its maximum with a scalar
+        return y, y
 
     def backward(self, params: Params, cache: Any, dy: Array) -> Array:
         return _where_positive(dy, cache)
 
 
 @fused
-def _where_positive(dy: Array, x: Array) -> Array:
-    return dy * (x > 0)
+def _where_positive(dy: Array, y: Array) -> Array:
+    return (y > 0).astype(dy.dtype) * dy
 
 
 class Tanh(Layer):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fedlite.backend import Array
+from fedlite.backend import Array, fused
 from fedlite.checks import Count
 from fedlite.nn.layers import Layer, Params
 from fedlite.nn.shapes import Shape, Weight, size
@@ -24,8 +24,8 @@ class MaxPool(Layer):
         return (shape[0], size(shape[1]) // 2, size(shape[2]) // 2), []
 
     def forward(self, params: Params, x: Array) -> tuple[Array, Any]:
-        rows = np.maximum(*_halves(x))
-        return np.maximum(rows[:, :, :, ::2], rows[:, :, :, 1::2]), (x, rows)
+        rows = np.maximum(*_lines(x))
+        return np.maximum(*_columns(rows)), (x, rows)
 
     def backward(self, params: Params, cache: Any, dy: Array) -> Array:
         x, rows = cache
@@ -33,22 +33,27 @@ class MaxPool(Layer):
         blank = np.zeros_like if x.shape[2] % 2 or x.shape[3] % 2 else np.empty_like
         dx = blank(x, shape=(len(dy), *x.shape[1:]))
         d_rows = np.empty_like(rows, shape=(len(dy), *rows.shape[1:]))
-        left_wins = rows[:, :, :, ::2] >= rows[:, :, :, 1::2]
-        _route(dy, left_wins, first=d_rows[:, :, :, ::2], second=d_rows[:, :, :, 1::2])
-        _route(d_rows, np.greater_equal(*_halves(x)), *_halves(dx))
+        _route(dy, *_columns(rows), *_columns(d_rows))
+        _route(d_rows, *_lines(x), *_lines(dx))
         return dx
 
 
-def _halves(x: Array) -> tuple[Array, Array]:
+def _lines(x: Array) -> tuple[Array, Array]:
     """The upper and the lower line of each whole square."""
     whole = x[:, :, :, : x.shape[3] // 2 * 2]
     return whole[:, :, :-1:2], whole[:, :, 1::2]
 
 
-def _route(gradient: Array, first_wins: Array, first: Array, second: Array) -> None:
-    """Write each gradient to `first` or `second`, whichever won, and 0 to the other."""
-    np.multiply(gradient, first_wins, out=first)
-    np.subtract(gradient, first, out=second)
+def _columns(x: Array) -> tuple[Array, Array]:
+    return x[:, :, :, ::2], x[:, :, :, 1::2]
+
+
+@fused
+def _route(gradient: Array, a: Array, b: Array, d_a: Array, d_b: Array) -> None:
+    """Write the gradient of max(a, b) to `d_a` or `d_b`, whichever won, and 0 to the other."""
+    won = (a >= b).astype(gradient.dtype) * gradient
+    d_a[...] = won
+    d_b[...] = gradient - won
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Whole rounds in fedlite, against lean PyTorch loops that do the same work.
 
-    python tests/benchmarks/rounds.py [--gpu] [mlp small vmap fedrac cnn pse resnet cnn100]
+    python tests/benchmarks/rounds.py [--best | --gpu] [mlp small vmap fedrac cnn pse resnet cnn100]
 
 Batch 32, float32, synthetic rows. All sides start from the same weights and take turns round by
 round. The script stops unless they begin with the same logits, and reach the same accuracy.
@@ -12,6 +12,7 @@ import sys
 import time
 from functools import partial
 
+import instructions  # noqa: F401
 import numpy as np
 import peers
 import torch
@@ -81,10 +82,9 @@ def timed(call):
     return time.perf_counter() - start
 
 
-def product_rate(threads):
-    square = np.ones((1500, 1500), "f4")
+def product_rate(square, threads):
     with threadpool_limits(threads, user_api="blas"):
-        return 2 * 1500**3 / min(timed(lambda: square @ square) for _ in range(8))
+        return 2 * len(square) ** 3 / min(timed(lambda: square @ square) for _ in range(8))
 
 
 def compare(name, threads, rate):
@@ -131,12 +131,15 @@ def compare(name, threads, rate):
 
 if __name__ == "__main__":
     kernels = {i["architecture"] for i in threadpool_info() if "architecture" in i}
-    print(f"NumPy {np.__version__} (BLAS kernel {kernels}), PyTorch {torch.__version__}")
+    print(f"NumPy {np.__version__}, with the BLAS kernel {', '.join(kernels)}")
+    print(f"PyTorch {torch.__version__}, with {torch.backends.cpu.get_cpu_capability()}")
     names = [name for name in sys.argv[1:] if name in JOBS] or list(JOBS)[: None if GPU else -1]
     for threads in [1] if GPU else [1, 2]:
-        rate = product_rate(threads)
-        print(f"{threads} thread(s); matrix products run at {rate / 1e9:.0f} GFLOP/s")
         torch.manual_seed(0)
         torch.set_num_threads(threads)
+        square = np.ones((1500, 1500), "f4")
+        rate = product_rate(square, threads)
+        theirs = product_rate(torch.tensor(square), threads)
+        print(f"{threads} thread(s); GFLOP/s: NumPy {rate / 1e9:.0f}, PyTorch {theirs / 1e9:.0f}")
         for name in names:
             compare(name, threads, rate)

@@ -10,8 +10,8 @@ from scipy.stats import zscore
 import fedlite as fl
 from fedlite import nn
 from fedlite.algorithms import METHODS
-from fedlite.backend import get, put
-from fedlite.testing import stand_in
+from fedlite.nn.convolution import Lines, Patches, Winograd
+from fedlite.nn.shapes import Window
 
 LAYERS = [
     nn.Dense(5),
@@ -179,29 +179,49 @@ def test_a_loss_of_ones_own_is_trained_on_reported_and_saved(ragged, tmp_path):
         fl.run(fl.FedAvg(lr=0.05), fl.Linear(loss=Scaled(3)), ragged, out=tmp_path, **options)
 
 
-@pytest.mark.parametrize("device", ["cpu", "gpu"])
-@pytest.mark.parametrize("stride, padding", [(1, 1), (2, 0), (3, 4)])
-def test_a_convolution_is_the_plain_sum_on_either_device(stride, padding, device):
-    """It is large enough for the CPU's strips."""
-    rng, layer = np.random.default_rng(0), fl.nn.Conv(16, 3, stride, padding, bias=False)
-    x, other = rng.normal(size=(2, 2, 16, 5, 33 - padding, 32))
-    W = rng.normal(size=(2, 16, 16, 3, 3))
+def plain_convolution(W, x, dy, window):
+    """y, dW and dx, a pixel of the kernel at a time."""
+    k, s, p = window
+    padded = np.pad(x, [(0, 0), (0, 0), (p, p), (p, p), (0, 0)])
+    W = W.reshape(*W.shape[:2], -1, k, k)
+    y = np.zeros(dy.shape)
+    dW = np.zeros((len(dy), *W.shape[1:]))
+    dx = np.zeros((len(dy), *padded.shape[1:]))
+    for i, j in np.ndindex(k, k):
+        pixels = np.s_[:, :, i : i + s * dy.shape[2] : s, j : j + s * dy.shape[3] : s]
+        y += np.einsum("...oc,...chwb->...ohwb", W[..., i, j], padded[pixels])
+        dW[..., i, j] = np.einsum("...ohwb,...chwb->...oc", dy, padded[pixels])
+        dx[pixels] += np.einsum("...oc,...ohwb->...chwb", W[..., i, j], dy)
+    return y, dW, dx[:, :, p : p + x.shape[2], p : p + x.shape[3]]
 
-    def patches(x):
-        padded = np.pad(x, [(0, 0), (0, 0), (padding,) * 2, (padding,) * 2, (0, 0)])
-        every = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), axis=(2, 3))
-        return every[:, :, ::stride, ::stride]
 
-    def plain(x):
-        return np.einsum("kocij,kchwbij->kohwb", W, patches(x), optimize=True)
+@pytest.mark.parametrize("models, clients", [(2, 2), (1, 2), (2, 1)])
+@pytest.mark.parametrize(
+    "form, window",
+    [(form, x) for form in (Patches, Lines) for x in [(3, 1, 1), (3, 2, 0), (3, 3, 4), (1, 2, 0)]]
+    + [(Winograd, x) for x in [(2, 1, 0), (3, 1, 1), (3, 1, 4), (4, 1, 1), (5, 1, 0), (5, 1, 2)]],
+)
+def test_each_form_of_the_convolution_is_the_plain_sum(form, window, models, clients):
+    rng, window = np.random.default_rng(0), Window(*window)
+    W = rng.normal(size=(models, 4, 3 * window.size**2))
+    x = rng.normal(size=(clients, 3, 5, 11, 2))
+    product = form(W, x, window)
+    for dy in rng.normal(size=(2, 2, 4, window.outputs(5), window.outputs(11), 2)):
+        y, dW, dx = plain_convolution(W, x, dy, window)
+        assert_allclose(product.forward(), y, atol=1e-11)
+        assert_allclose(product.gradient(dy).reshape(dW.shape), dW, atol=1e-11)
+        assert_allclose(product.backward(dy), dx, atol=1e-11)
 
-    dy = rng.normal(size=plain(x).shape)
-    with stand_in.installed():
-        params, dW = (put(W.reshape(2, 16, -1), device),), put(np.empty((2, 16, 144)), device)
-        y, cache = layer.forward(params, put(x, device))
-        layer.gradient(cache, put(dy, device), (dW,))
-        y, dW, dx = map(get, (y, dW, layer.backward(params, cache, put(dy, device))))
-    assert_allclose(y, plain(x), atol=1e-11)
-    expected = np.einsum("kohwb,kchwbij->kocij", dy, patches(x), optimize=True)
-    assert_allclose(dW.reshape(W.shape), expected, atol=1e-10)
-    assert (dx * other).sum() == pytest.approx((dy * plain(other)).sum())  # the transpose
+
+@pytest.mark.parametrize("kernel, channels", [(3, 32), (5, 8)])
+def test_winograd_keeps_four_digits_of_float32(kernel, channels):
+    rng, layer = np.random.default_rng(0), fl.nn.Conv(16, kernel, padding=kernel // 2, bias=False)
+    W = rng.standard_normal((1, 16, channels * kernel**2), "float32")
+    x = rng.standard_normal((1, channels, 8, 8, 8), "float32")
+    y, product = layer.forward((W,), x)
+    assert isinstance(product, Winograd) and y.dtype == "float32"
+    dW = np.empty_like(W)
+    layer.gradient(product, y, (dW,))
+    found = y, dW, layer.backward((W,), product, y)
+    for ours, plain in zip(found, plain_convolution(W.astype(float), x, y, layer.window)):
+        assert_allclose(ours.reshape(plain.shape), plain, rtol=0, atol=1e-4 * plain.std())
