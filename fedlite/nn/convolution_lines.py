@@ -32,21 +32,25 @@ class Lines:
         return y.reshape(*y.shape[:3], -1, self.x_shape[-1]).swapaxes(1, 2)
 
     def backward(self, dy: Array) -> Array:
-        """W, upside down, takes k lines of dy back to a line of `lines`. Then undo the shifts."""
+        """W, upside down, takes neighbouring lines of dy to one of `lines`. Then undo the shifts.
+
+        With a stride of s, each line of the image has met only every s-th line of the kernel.
+        """
         K, n_out, down, across, B = dy.shape
         _, C, height, width, _ = self.x_shape
         k, s, p = self.window
-        spread = np.zeros((K, height + 2 * p + k - 1, n_out, across, B), dy.dtype)
-        spread[:, k - 1 :: s][:, :down] = dy.swapaxes(1, 2)
-        runs = _runs_of_lines(spread.reshape(K, -1, n_out, across * B), size=k)
-        W = self.W[:, :, :, ::-1].transpose(0, 4, 2, 3, 1).reshape(-1, 1, k * C, k * n_out)
-        lines = (W @ runs[:, p : p + height]).reshape(K, height, k, C, across, B)
-
-        dx = np.zeros((K, height, C, width + 2 * p, B), dy.dtype)
-        for j in range(k):
-            pixels = dx[:, :, :, j : j + s * across : s]
-            pixels += lines[:, :, j]
-        return dx[:, :, :, p : p + width].swapaxes(1, 2)
+        dx = np.zeros((K, height + 2 * p, C, width + 2 * p, B), dy.dtype)
+        for first in range(min(s, k)):
+            W = self.W[:, :, :, first::s][:, :, :, ::-1].transpose(0, 4, 2, 3, 1)
+            n = W.shape[3]
+            padded = np.zeros((K, down + 2 * (n - 1), n_out, across, B), dy.dtype)
+            padded[:, n - 1 : n - 1 + down] = dy.swapaxes(1, 2)
+            runs = _runs_of_lines(padded.reshape(K, -1, n_out, across * B), size=n)
+            lines = (W.reshape(len(W), 1, k * C, -1) @ runs).reshape(K, -1, k, C, across, B)
+            for j in range(k):
+                pixels = dx[:, first::s, :, j::s][:, : down + n - 1, :, :across]
+                pixels += lines[:, :, j]
+        return dx[:, p : p + height, :, p : p + width].swapaxes(1, 2)
 
     def gradient(self, dy: Array) -> Array:
         """dW = Σ patches·dyᵀ over the lines."""
