@@ -66,10 +66,10 @@ class FreeRide(Attack):
     """
 
     def send(self, updates: Replies, server: Server) -> None:
-        signs = np.ones(updates.values.shape, np.int8)
         for k in np.flatnonzero(np.isin(updates.ids, self.attackers(server))):
-            signs[k] = server.rng("free ride", updates.ids[k]).choice([-1, 1], len(signs[k]))
-        updates.values = updates.values * put_beside(signs, updates.values)
+            rng = server.rng("free ride", updates.ids[k])
+            signs = rng.choice(np.array([-1, 1], "int8"), updates.values.shape[1])
+            updates.values[k] *= put_beside(signs, updates.values)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import numpy as np
 
-from fedlite.backend import Array, put_beside, read_only
+from fedlite.backend import Array, arange_beside, on_cpu, put_beside, read_only
 from fedlite.checks import Portion, Range
 from fedlite.engine import Part, Replies, Server
 
@@ -36,15 +36,31 @@ class TopK(Part):
     def send(self, updates: Replies, server: Server) -> None:
         updates.entries = np.ceil(self.share * updates.sizes - 1e-9).astype(int)
         updates.support = np.zeros_like(updates.held)
-        for row, (i, k) in enumerate(zip(updates.ids.tolist(), updates.entries.tolist())):
+        for row in np.flatnonzero(updates.entries):
+            i = int(updates.ids[row])
             owed = updates.values[row] + server.state.errors.get(i, 0)
             magnitudes = np.where(updates.held[row], np.abs(owed), -1)
-            # In float32, so that no tie is decided by the rounding of float64.
-            largest = np.argpartition(-magnitudes.astype("float32"), max(k - 1, 0))[:k]
-            updates.support[row, largest] = True
+            updates.support[row] = is_among_largest(magnitudes, int(updates.entries[row]))
             updates.values[row] = np.where(updates.support[row], owed, 0)
             if self.feedback:
                 server.state.errors[i] = read_only(owed - updates.values[row])
+
+
+def is_among_largest(x: Array, k: int) -> Array:
+    """A mask of the k largest entries, in float32, so that float64's rounding decides no tie.
+
+    >>> is_among_largest(np.array([1.0, 2, 0, -1, 3]), k=2)
+    array([False,  True, False, False,  True])
+    """
+    x = x.astype("float32")
+    if on_cpu(x):
+        mask = np.zeros(len(x), bool)
+        mask[np.argpartition(-x, k - 1)[:k]] = True
+        return mask
+    # CuPy's argpartition waits for the device, so compare with the k-th of keys that have no ties.
+    # The bits of floats from 0 up are in the order of their values.
+    keys = arange_beside(len(x), x) - len(x) * x.view("int32").astype("int64")
+    return keys <= np.partition(keys, k - 1)[k - 1]
 
 
 @dataclass(frozen=True)
@@ -68,6 +84,8 @@ class Quantize(Part):
     stage = "quantize"
 
     def send(self, updates: Replies, server: Server) -> None:
+        if not updates.values.size:  # as when the method shares no layer of this model
+            return
         uniform = np.empty(updates.values.shape, updates.values.dtype)
         for row, i in zip(uniform, updates.ids):
             row[:] = server.rng("rounding", i).random(len(row))

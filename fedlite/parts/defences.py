@@ -123,7 +123,7 @@ class Krum(Defence):
         return 2 * self.attackers + 3
 
     def combine(self, updates: Replies, server: Server) -> Array:
-        scores = server.trace.krum_scores = krum_scores(get(updates.values), self.attackers)
+        scores = server.trace.krum_scores = krum_scores(updates.values, self.attackers)
         best = int(scores.argmin())
         server.trace.krum = int(updates.ids[best])
         return updates.values[best] if scores[best] < np.inf else np.zeros_like(updates.values[0])
@@ -148,12 +148,11 @@ def krum_scores(values: Array, attackers: int) -> Array:
 
     A row that is not finite scores infinity, and is nobody's neighbour.
     """
-    scores = np.full(len(values), np.inf)
-    is_finite = np.isfinite(values).all(axis=1)
-    rows = values[is_finite].astype(float)
+    rows = values.astype(float)
+    products = get(rows @ rows.T)
+    squares = products.diagonal()
+    is_finite = np.isfinite(squares)
+    distances = squares[:, None] + squares - 2 * products  # ‖a − b‖² = ‖a‖² + ‖b‖² − 2a·b
     n_nearest = max(len(values) - attackers - 2, 1)
-    for i in np.flatnonzero(is_finite):
-        differences = rows - values[i]
-        distances = np.sort(np.vecdot(differences, differences))
-        scores[i] = distances[: 1 + n_nearest].sum()  # the first is to itself
-    return scores
+    nearest = np.sort(distances[:, is_finite])[:, : 1 + n_nearest]  # the first is the row itself
+    return np.where(is_finite, nearest.sum(axis=1), np.inf)

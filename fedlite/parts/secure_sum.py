@@ -70,15 +70,16 @@ class SecureSum(Part):
 
     def combine(self, updates: Replies, server: Server) -> Array:
         weights = np.asarray(updates.weights, float)
-        bounded = np.nan_to_num(get(updates.values)).clip(-127, 127)
-        x = np.rint(weights[:, None] / weights.sum() * bounded / UNIT).astype(np.int32)
+        shares = put_beside(weights[:, None] / weights.sum(), updates.values)
+        x = np.rint(shares * np.nan_to_num(updates.values).clip(-127, 127) / UNIT).astype(np.int32)
         masks = self._masks(server, length=x.shape[1])
-        y = x.view(np.uint32) + np.stack([masks.pop(i) for i in updates.ids.tolist()])
+        y = x.view(np.uint32) + put_beside(np.stack([masks.pop(i) for i in updates.ids]), x)
         server.trace.masked = y
-        # What is left are the masks of lost clients, which the survivors reveal.
-        total = sum(masks.values(), start=y.sum(axis=0, dtype=np.uint32)).view(np.int32)
-        found = (weights.sum() * UNIT * total).astype(updates.values.dtype)
-        return updates.over_holders(put_beside(found, updates.values))
+        total = y.sum(axis=0, dtype=np.uint32)
+        for mask in masks.values():  # those of lost clients, which the survivors reveal
+            total += put_beside(mask, x)
+        found = weights.sum() * UNIT * total.view(np.int32)
+        return updates.over_holders(found.astype(updates.values.dtype))
 
     def as_seen(self, reply: Message, row: int, server: Server) -> Message:
         return Message(masked=server.trace.masked[row])

@@ -5,7 +5,9 @@ from numpy.testing import assert_allclose
 from parts.effects import MODEL, deltas, first_round
 
 import fedlite as fl
-from fedlite import parts
+from fedlite import backend, parts
+from fedlite.parts.compression import is_among_largest
+from fedlite.testing import stand_in
 
 
 def test_top_k_sends_the_largest_and_owes_the_rest(ten):
@@ -20,6 +22,21 @@ def test_top_k_sends_the_largest_and_owes_the_rest(ten):
         assert_allclose(deltas(state)[9], sent, atol=1e-15)
         owed = owed - sent
     assert states[0].bytes_up == 10 * np.ceil(k * (64 + 10) / 8)
+
+
+@pytest.mark.parametrize("device", ["cpu", "gpu"])
+def test_exactly_k_entries_are_the_largest_whatever_the_ties(device):
+    x = np.array([0, 2.5, -1, 0, 1e-40, 2.5, np.inf, 0, -1, 1e30])  # −1 marks what is not held
+    for k in range(1, 9):
+        with stand_in.installed():
+            mask = backend.get(is_among_largest(backend.put(x, device), k))
+        assert sorted(x[mask]) == sorted(x)[-k:]
+
+
+@pytest.mark.parametrize("part", [parts.TopK(), parts.Quantize()], ids=repr)
+def test_an_update_without_entries_can_be_compressed(ten, part):
+    (state,) = play(fl.FedRep(), fl.Linear(), ten, rounds=1, parts=[part])
+    assert state.bytes_up == 0
 
 
 def test_quantising_is_right_on_average_and_independent_between_clients_and_rounds(twenty):
