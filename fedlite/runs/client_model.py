@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fedlite.backend import Array, get
+from fedlite.backend import Array
 from fedlite.checks import FedliteError, as_path, check_index
 from fedlite.data.dataset import as_features, class_numbers
 from fedlite.data.federation import Scaler
@@ -94,11 +94,11 @@ class ClientModel:
         return as_features("X", rows, allow_nan=True).astype("float32")
 
     def _outputs(self, scaled: Array) -> Array:
-        """On the host. All are NaN if a weight is not finite, since a ReLU can hide one of −∞."""
+        """All are NaN if a weight is not finite, since a ReLU can hide one of −∞."""
         score = partial(self._algorithm.class_scores, self.network, self._held)
         chunks = (scaled[rows] for rows in self.network.chunks(len(scaled), scaled))
         outputs = np.concatenate(list(in_threads(score, chunks)))
-        return get(np.where(np.isfinite(self.w).all(), outputs, np.nan))
+        return np.where(np.isfinite(self.w).all(), outputs, np.nan)
 
     def _finite_outputs(self, scaled: Array) -> Array:
         with np.errstate(all="ignore"):

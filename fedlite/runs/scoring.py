@@ -35,13 +35,14 @@ def scores(closing: Closing, on: Where) -> Scores:
     own_rows = getattr(federation, f"own_{on}")
     has_rows = np.array(list(map(len, own_rows))) > 0
     trained_on = np.split(federation.numbers(federation.train.y), federation.starts[1:])
-    personal = np.full(len(own_rows), np.nan)  # each client's mean mark
-    guessed = personal.copy()  # the same, if it always gave its commonest class or its mean target
+    # Each client's mean mark, if it always gave its commonest class or its mean target
+    guessed = np.full(len(own_rows), np.nan)
+    personal = put_beside(guessed.copy(), X)  # and that of its model, left on the device until last
 
     with sim.working():
         outputs = np.full((len(y), sim.network.n_outputs), np.nan)
         if sim.algorithm.has_global_model:
-            outputs = closing.global_model._outputs(X)
+            outputs = get(closing.global_model._outputs(X))
         shared = marks(outputs, y)
         loss = sim.network.criterion.forward(outputs, y).mean()
         for i, model in closing.personal_models():
@@ -51,11 +52,13 @@ def scores(closing: Closing, on: Where) -> Scores:
             if closing.holds_the_global_model(i):
                 personal[i] = shared[rows].mean()
             else:
-                personal[i] = marks(model._outputs(X[put_beside(rows, X)]), y[rows]).mean()
+                own_outputs = model._outputs(X[put_beside(rows, X)])
+                personal[i] = marks(own_outputs, put_beside(y[rows], X)).mean()
             if federation.task == "regression":
                 guessed[i] = np.mean((y[rows] - trained_on[i].mean()) ** 2)
             else:
                 guessed[i] = np.mean(y[rows] == np.bincount(trained_on[i]).argmax())
+    personal = get(personal)
 
     def mean(by_client: Array, group: Array, weights: Array = federation.sizes) -> float:
         counts = group & has_rows
@@ -132,12 +135,11 @@ def rewards(closing: Closing, on: Where) -> Array:
     if closing.rewards_are_personal and closing.models_are_messages and not sim.may_be_ruined:
         return _accuracies_sent(closing, closing.sent, on)
     X, y = getattr(sim, on)
-    y = get(y)
-    found = np.zeros(len(sim.everyone))
+    found = np.zeros_like(X, float, shape=sim.everyone.shape)
     with sim.working():
         for i, model in closing.reward_models():
             found[i] = marks(model._outputs(X), y).mean()
-    return found
+    return get(found)
 
 
 def best_held(last: Round, closing: Closing | None = None) -> Array:

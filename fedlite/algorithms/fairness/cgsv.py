@@ -54,7 +54,7 @@ class CGSV(UnitUpdates):
         direction = unit(state.G)
         cosines = get(np.stack([unit(reply.update) @ direction for reply in replies]))
         r = self.alpha * state.reputations + (1 - self.alpha) * cosines
-        r = state.reputations = server.trace.reputations = shares(np.maximum(r, 1e-3))
+        r = state.reputations = server.trace.reputations = shares(np.fmax(r, 1e-3))
         worth = shares(np.asarray(server.deserved)) if self.worth == "given" else r
         state.quotas = server.trace.quotas = relative(np.tanh(self.beta * worth))
         server.trace.cosines = cosines

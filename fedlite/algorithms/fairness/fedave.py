@@ -60,7 +60,9 @@ class FedAVE(UnitUpdates):
         server.state.lists = {"batch_size": size, "batches": min(most, self.loss_batches or most)}
 
     def assign(self, server: Server) -> list[Message]:
-        return [Message(**gain.arrays, **server.state.lists) for gain in super().assign(server)]
+        # As host arrays, since clients count with them, and would have to wait for a GPU.
+        lists = {name: np.array([n], server.w.dtype) for name, n in server.state.lists.items()}
+        return [Message(**gain.arrays | lists) for gain in super().assign(server)]
 
     def local(self, client: Client, message: Message) -> Message:
         update = super().local(client, message).update
@@ -85,7 +87,8 @@ class FedAVE(UnitUpdates):
     def _losses(self, client: Client, message: Message) -> Array:
         """List A: the loss on each whole batch of one shuffled epoch, and then zeros."""
         w = client.state.w
-        size, most = map(int, get(np.concatenate([message.batch_size, message.batches])))
+        size = int(message.batch_size[0])
+        most = int(message.batches[0])
         counts = np.minimum(client.sizes // size, most)
         A = np.zeros_like(w, shape=(len(w), most))
         epoch = client.steps(1, batch_size=size, local_steps=int(counts.max()), replacement=False)

@@ -105,7 +105,7 @@ def targets(server: Server, rule: Rule, A: float) -> Array:
 
 
 def standard_error(accuracy: float, n_rows: int) -> float:
-    return math.sqrt(accuracy * (1 - accuracy) / n_rows)
+    return np.sqrt(accuracy * (1 - accuracy) / n_rows)
 
 
 def add_evidence(server: Server, replies: Replies) -> None:
