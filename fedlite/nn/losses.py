@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fedlite.backend import Array, put_beside
+from fedlite.backend import Array, fused, put_beside
 from fedlite.checks import FedliteError, NonNegative, check, check_instance, unknown
 from fedlite.nn.piece import Piece
 
@@ -83,8 +83,10 @@ class CrossEntropy(Loss):
         return loss * self._weights(y, z) if self.class_weight else loss
 
     def backward(self, outputs: Array, y: Array) -> Array:
-        error = softmax(outputs)
-        error -= one_hot(y, outputs.shape[-1])
+        z = outputs.swapaxes(-1, -2)  # as the logits lie in memory
+        e = np.exp(z - z.max(axis=-2, keepdims=True))
+        classes = np.arange(z.shape[-2], like=y)[:, None]
+        error = _error(e, e.sum(axis=-2, keepdims=True), y[..., None, :], classes).swapaxes(-1, -2)
         return error * self._weights(y, error)[..., None] if self.class_weight else error
 
     def _weights(self, y: Array, like: Array) -> Array:
@@ -92,6 +94,12 @@ class CrossEntropy(Loss):
         if not isinstance(self.class_weight, tuple):
             raise FedliteError("outside a run, first call loss.fitted(classes, labels)")
         return put_beside(np.array(self.class_weight, like.dtype), like)[y]
+
+
+@fused
+def _error(e: Array, total: Array, y: Array, classes: Array) -> Array:
+    """softmax − one_hot"""
+    return e / total - (y == classes)
 
 
 class SquaredError(Loss):
