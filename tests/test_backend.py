@@ -14,7 +14,8 @@ import fedlite as fl
 from fedlite import backend
 from fedlite.algorithms import METHODS
 from fedlite.cli import main
-from fedlite.nn import layers, normalization
+from fedlite.engine.blocks import deliver
+from fedlite.parts import PARTS
 from fedlite.runs import running
 from fedlite.runs.saving import folder
 from fedlite.testing import stand_in
@@ -42,13 +43,13 @@ READS = {  # further transfers, for five clients: at most in a round, and at the
     fl.FedRACM: (2 + 2 * 5, 1 + 2 * 5),  # x's and w's accuracies; for each client z and best_held
     fl.CFFL: (3 * 5, 0),  # for each client its accuracy, and two sparse arrays' sizes
     fl.CGSV: (1 + 5, 0),  # the cosines, and the size of each gain
-    fl.FedAVE: (1 + 4 * 5, 1),  # the lists A; for each client two sizes, B and accuracy
+    fl.FedAVE: (1 + 3 * 5, 1),  # the lists A; for each client its gain's size, B and accuracy
     fl.FedSAC: (1, 0),  # from here on, the accuracies for best_held
     fl.HeteroFL: (1, 0),
     fl.FedRolex: (1, 0),
     fl.FederatedDropout: (1, 0),
 }
-FUSED = backend.fused(abs).__code__
+RANDOM_VECTORS = {"dp": 1, "dp-sgd": 2 * 5, "secure-sum": 5, "quantize": 5, "free-ride": 1}
 MLP, CNN = fl.MLP((8, 6)), fl.CNN((2, 3), (5,))
 every_method = pytest.mark.parametrize("method", VARIANTS, ids=lambda method: method.label)
 
@@ -64,10 +65,6 @@ def every_method_and_both_models(usual, other):
 def calls():
     with stand_in.installed() as counter:
         yield counter
-
-
-def count(calls, name):
-    return sum(n for call, n in calls.items() if call.name == name)
 
 
 def assert_same_summary(a, b):
@@ -123,7 +120,7 @@ def test_nothing_is_transferred_inside_a_step(tiny, method, model, calls):
         # With one client a block and a learning rate of 0, only the number of steps differs.
         still = replace(method, local_steps=steps, lr=0)
         fl.run(still, model, tiny, rounds=2, block_size=1, device="gpu")
-        return [count(calls, name) for name in ("ndarray.get", "asarray")]
+        return [calls[name] for name in ("ndarray.get", "asarray")]
 
     assert transfers(1) == transfers(2) > [0, 0]
 
@@ -136,11 +133,33 @@ def test_a_round_takes_one_transfer(tiny, method, block_size, calls):
     next(states)
     calls.clear()
     state = next(states)
-    assert 1 <= count(calls, "ndarray.get") <= 1 + READS.get(type(method), (0, 0))[0]
+    assert 1 <= calls["ndarray.get"] <= 1 + READS.get(type(method), (0, 0))[0]
     calls.clear()
     state.evaluate()
     at_the_close = READS.get(type(method), (0, 0))[1]
-    assert count(calls, "ndarray.get") <= 1 + at_the_close + 2 * tiny.n_clients
+    fetched = calls["ndarray.get"]
+    closing = state._closing
+    n_blocks = len(list(deliver(closing.sim, closing.sent, state._last.memory, round=3)))
+    assert fetched <= 2 + at_the_close + n_blocks
+
+
+@pytest.mark.parametrize("name", PARTS)
+def test_a_part_leaves_the_updates_on_the_device(tiny, name, calls, monkeypatch):
+    """Only random numbers go there, and only Krum reads anything back."""
+    fetched, sent = [], []
+    get, put = stand_in.DeviceArray.get, stand_in.cupy.asarray
+    monkeypatch.setattr(stand_in.DeviceArray, "get", lambda x: fetched.append(x.size) or get(x))
+    monkeypatch.setattr(stand_in.cupy, "asarray", lambda x: sent.append(x.size) or put(x))
+    method, parts = fl.FedAvg(local_steps=2), [PARTS[name]()]
+    states = fl.rounds(method, fl.MLP((200,)), tiny, parts=parts, device="gpu")
+    next(states)
+    fetched.clear()
+    sent.clear()
+    size = next(states).network.size
+    if name == "krum":
+        fetched.remove(5 * 5)
+    assert len(fetched) <= 1 and sum(fetched) <= 1 + 5  # whether the model or a client diverged
+    assert round(sum(sent) / size) == RANDOM_VECTORS.get(name, 0)
 
 
 def test_only_units_and_rows_travel_to_the_device(ragged, calls, monkeypatch):
@@ -156,14 +175,6 @@ def test_only_units_and_rows_travel_to_the_device(ragged, calls, monkeypatch):
     monkeypatch.setattr(stand_in.cupy, "asarray", asarray)
     state = next(states)
     assert 0 < max(sizes) < state.network.size / 10
-
-
-def test_a_fused_formula_names_nothing_but_numbers():
-    """CuPy traces a formula with stand-ins of its own, on which NumPy's functions fail."""
-    found = [x for module in (layers, normalization) for x in vars(module).values()]
-    formulas = [x.__wrapped__ for x in found if getattr(x, "__code__", None) is FUSED]
-    names = [f.__globals__.get(name) for f in formulas for name in f.__code__.co_names]
-    assert formulas and all(type(x) is float for x in names)
 
 
 def test_blocks_follow_the_free_memory(digits, calls, monkeypatch):
@@ -248,6 +259,7 @@ def test_a_missing_driver_or_gpu_is_named(ragged, failure, driver, message, call
         lambda x: np.linalg.vector_norm(x),
         lambda x: np.insert(x, 0, 1),
         lambda x: np.maximum.reduce(x),
+        lambda x: np.argpartition(x, 1),
         lambda x: x.clip(min=0),
         lambda x: x.sum(where=x > 0),
         lambda x: np.max(x, initial=0),
@@ -259,34 +271,6 @@ def test_the_stand_in_lacks_what_cupy_lacks(fault):
     fault(np.arange(3.0))
     with pytest.raises(TypeError, match="CuPy|waits"):
         fault(stand_in.DeviceArray(np.arange(3.0)))
-
-
-def test_a_cnn_step_is_at_most_80_launches_at_any_image_size(calls, monkeypatch):
-    views = "as_strided broadcast_to empty_like moveaxis ravel reshape swapaxes transpose".split()
-    launched, call, assign = [], stand_in._call, stand_in.DeviceArray.__setitem__
-
-    def counted(name, function, /, *args, **options):
-        found, short = call(name, function, *args, **options), name.split(".")[-1]
-        reshapes = short in ("ravel", "reshape")
-        if short not in views or reshapes and not np.may_share_memory(found._data, args[0]._data):
-            launched.append(name)
-        return found
-
-    monkeypatch.setattr(stand_in, "_call", counted)
-    monkeypatch.setattr(
-        stand_in.DeviceArray, "__setitem__", lambda *args: launched.append(assign(*args))
-    )
-
-    def launches(side, steps):
-        X = np.random.default_rng(0).normal(size=(60, 3, side, side))
-        federation = fl.partition(fl.Dataset(X, np.arange(60) % 2), n_clients=2)
-        states = fl.rounds(fl.FedAvg(local_steps=steps), fl.CNN(), federation, device="gpu")
-        launched.clear()
-        next(states)
-        return len(launched)
-
-    per_step = {side: launches(side, 2) - launches(side, 1) for side in (28, 32, 64, 31)}
-    assert per_step[28] == per_step[32] == per_step[64] <= per_step[31] <= 80
 
 
 @pytest.mark.parametrize(

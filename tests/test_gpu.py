@@ -1,12 +1,11 @@
 """Tests against real CuPy. Only those marked `gpu` need a GPU."""
 
 import importlib
-import inspect
+import multiprocessing
 import os
-import re
-from contextlib import suppress
-from functools import reduce
+from concurrent.futures import ProcessPoolExecutor
 
+import mock_driver
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -17,6 +16,7 @@ from fedlite.algorithms import METHODS
 from fedlite.parts import PARTS
 from fedlite.testing import stand_in
 
+REQUIRED = os.environ.get("FEDLITE_REQUIRE_CUPY")
 VARIANTS = [
     *(method() for method in METHODS.values()),
     fl.FedAvg(momentum=0.5, weight_decay=0.01, clip=1),
@@ -24,14 +24,43 @@ VARIANTS = [
     fl.PSE(start=1, gate="random"),
 ]
 MLP, CNN, RESNET = fl.MLP((8, 6)), fl.CNN((2, 3), (5,)), fl.ResNet(2, (1, 1))
+SPARSE = [fl.parts.TopK(0.1), fl.parts.Quantize(), fl.parts.Dropout(0.3)]
+CASES = {  # beside every method with an MLP and a CNN: a method, a model, and options of the run
+    **{name: (fl.FedAvg(), MLP, {"parts": [part()]}) for name, part in PARTS.items()},
+    **{
+        f"{method.label}-resnet": (method, RESNET, {})
+        for method in (fl.FedAvg(), fl.FedRAC(rungs=3), fl.FedSAC(), fl.PSE(start=1, epochs=1))
+    },
+    "fedrep-linear": (fl.FedRep(), fl.Linear(), {"parts": SPARSE}),  # no weight is shared
+    "lg-fed-linear": (fl.LGFed(), fl.Linear(), {}),
+    "adam": (fl.FedAvg(optimizer="adam"), MLP, {}),
+    "float64": (fl.FedAvg(momentum=0.5), RESNET, {"dtype": "float64"}),
+    "frozen": (fl.FedAvg(), MLP, {"freeze": "body", "parts": [*SPARSE, fl.parts.SecureSum()]}),
+    "submodels": (fl.HeteroFL(), MLP, {"parts": [*SPARSE, fl.parts.Median()]}),
+}
+every_case = pytest.mark.parametrize("method, model, options", CASES.values(), ids=list(CASES))
 every_method = pytest.mark.parametrize("method", VARIANTS, ids=lambda method: method.label)
 every_model = pytest.mark.parametrize("model", [MLP, CNN], ids=repr)
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def cupy():
-    required = os.environ.get("FEDLITE_REQUIRE_CUPY")
-    return (importlib.import_module if required else pytest.importorskip)("cupy")
+    return (importlib.import_module if REQUIRED else pytest.importorskip)("cupy")
+
+
+@pytest.fixture
+def nvrtc(cupy):
+    try:
+        cupy.cuda.nvrtc.getVersion()
+    except Exception as error:
+        (pytest.fail if REQUIRED else pytest.skip)(f"NVRTC is missing: {error}")
+
+
+@pytest.fixture(scope="module")
+def mocked(cupy):
+    """Calls a function of mock_driver.py, in a process whose CuPy has that driver."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), mock_driver.install) as pool:
+        yield lambda *call, **options: pool.submit(*call, **options).result()
 
 
 @pytest.fixture
@@ -42,70 +71,52 @@ def gpu():
         pytest.skip(str(error))
 
 
-def signature(function):
-    """CuPy's compiled functions give theirs only in the first line of the docstring."""
-    try:
-        return inspect.signature(function)
-    except ValueError:
-        listed = re.match(r"[\w.]+\((.*)\)", function.__doc__)[1].replace("\\", "")
-        listed = re.sub(r"=(\(.*?\)|[^,]*)", "=None", listed)  # defaults
-        listed = re.sub(r"[\w.]+ (?=\w)|: [^,=]*", "", listed)  # types
-        found = inspect.signature(eval(f"lambda {listed}: None"))
-    if not hasattr(function, "__self__") or "self" not in found.parameters:
-        return found
-    return found.replace(parameters=list(found.parameters.values())[1:])  # as in add.reduce
-
-
-def invalid(cupy, calls):
-    """The calls for which CuPy has no such name, or no such parameters."""
-    found = {}
-    for call in calls:
-        try:
-            function = reduce(getattr, call.name.split("."), cupy)
-            signature(function).bind(*range(call.n_args), **dict.fromkeys(call.keywords))
-        except (AttributeError, TypeError) as error:
-            found[call] = str(error)
-    return found
-
-
 @every_model
 @every_method
-def test_every_call_is_valid_cupy(cupy, ragged, method, model, tmp_path):
-    with stand_in.installed() as calls:
-        fl.run(method, model, ragged, rounds=2, fairness=True, device="gpu", out=tmp_path)
-    assert {"matmul", "ndarray.get", "asarray"} <= {call.name for call in calls}
-    assert invalid(cupy, calls) == {}
+def test_every_method_completes_a_run_on_cupy(mocked, tiny, method, model):
+    found, expected = mocked(mock_driver.replay, method, model, tiny, rounds=2, fairness=True)
+    assert found == expected
 
 
-@pytest.mark.parametrize(
-    "fault, valid",
-    [
-        (lambda x: np.vecdot(x, x), lambda x: np.dot(x, x)),
-        (lambda x: np.unstack(x), lambda x: np.split(x, 2)),
-        (lambda x: np.linalg.vector_norm(x), lambda x: np.linalg.norm(x, axis=0)),
-        (lambda x: np.ones(2, like=x), lambda x: np.ones_like(x, shape=2)),
-        (lambda x: x.sum(where=x > 0), lambda x: x.sum(keepdims=True)),
-        (lambda x: np.max(x, initial=0), lambda x: np.max(x, axis=0)),
-        (lambda x: np.add(x, x, out=x, where=x > 0), lambda x: np.add(x, x, out=x)),
-        (lambda x: np.add.reduce(x, initial=1), lambda x: np.add.reduce(x, axis=0)),
-        (lambda x: x.take([0], mode="clip"), lambda x: x.take([0], axis=0)),
-        (lambda x: x.take([0], 0, None, "clip"), lambda x: x.take([0], 0, None)),
-        (lambda x: x.setflags(write=False), lambda x: x.dot(x)),
-    ],
-)
-def test_a_call_that_only_numpy_knows_is_caught(cupy, fault, valid):
-    for use, n_invalid in (fault, 1), (valid, 0):
-        with stand_in.installed() as calls, suppress(TypeError):  # it refuses some by itself
-            use(stand_in.DeviceArray(np.eye(2)))
-        assert calls and len(invalid(cupy, calls)) == n_invalid
+@every_case
+def test_every_part_and_model_completes_a_run_on_cupy(mocked, tiny, method, model, options):
+    found, expected = mocked(mock_driver.replay, method, model, tiny, rounds=2, **options)
+    assert found == expected
 
 
-@pytest.mark.parametrize("name", PARTS)
-def test_every_call_of_a_part_and_a_resnet_is_valid_cupy(cupy, ragged, name):
-    with stand_in.installed() as calls:
-        method, options = fl.FedAvg(optimizer="adam"), {"rounds": 2, "parts": [PARTS[name]()]}
-        fl.run(method, RESNET, ragged, device="gpu", **options)
-    assert invalid(cupy, calls) == {}
+@every_method
+def test_a_device_that_gives_noise_causes_no_error_but_ours(mocked, tiny, method):
+    for seed in range(3):
+        assert mocked(mock_driver.round_of_noise, method, MLP, tiny, seed=seed)
+
+
+@pytest.mark.parametrize("model, most", [(fl.CNN(), 70), (fl.ResNet(16), 900)], ids=type)
+def test_a_step_is_few_launches(mocked, model, most):
+    assert 0 < mocked(mock_driver.launches_of_a_step, model).total() <= most
+
+
+@pytest.mark.parametrize("width", [16, 64])
+def test_fedsac_uploads_less_than_a_model_in_a_round_of_a_resnet(mocked, width):
+    """Its importances mask each of up to 2,880 units in turn, which must all happen there."""
+    data = fl.Dataset(np.zeros((100, 3, 32, 32), "float32"), np.arange(100) % 10)
+    job = fl.FedSAC(local_steps=1), fl.ResNet(width), fl.partition(data, n_clients=4)
+    launches, uploaded = mocked(mock_driver.first_round, *job)
+    assert launches.total() > 1000 * width
+    assert uploaded < 4 * job[1].build((3, 32, 32), 10).size
+
+
+def test_every_fused_formula_compiles(nvrtc, mocked, tiny):
+    """If one has no kernel, no run here calls it: add one to CASES."""
+    jobs = [((method, CNN, tiny), {"rounds": 2}) for method in VARIANTS]
+    jobs += [((method, model, tiny), x | {"rounds": 2}) for method, model, x in CASES.values()]
+    kernels = mocked(mock_driver.compile_fused, jobs)
+    assert kernels and [name for name, n in kernels.items() if not n] == []
+
+
+@pytest.mark.parametrize("name", stand_in.ABSENT)
+def test_cupy_lacks_what_the_stand_in_lacks(mocked, name):
+    with pytest.raises((AttributeError, NotImplementedError)):
+        mocked(mock_driver.call, name)
 
 
 def test_the_stand_ins_attributes_are_cupys(cupy):
@@ -120,8 +131,9 @@ def test_real_cupy_without_a_driver_says_so(cupy, ragged):
 
 
 def assert_the_devices_agree(*job, **options):
-    a, b = (fl.run(*job, rounds=3, dtype="float64", device=d, **options) for d in ("gpu", "cpu"))
-    assert not isinstance(a.state()._server.w, np.ndarray)
+    options |= {"rounds": 3, "dtype": "float64"}
+    a, b = (fl.run(*job, device=d, **options) for d in ("gpu", "cpu"))
+    assert not isinstance(a.state()._last.server.w, np.ndarray)
     assert a.bytes_up == b.bytes_up
     assert_allclose(a.personal_accuracy, b.personal_accuracy)
     for i in range(5):
@@ -136,25 +148,9 @@ def test_a_gpu_equals_the_cpu(gpu, ragged, method, model):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(
-    "method",
-    [fl.FedAvg(), fl.FedRAC(rungs=3), fl.FedSAC(), fl.PSE(start=1, epochs=1), fl.FedRep()],
-    ids=lambda method: method.label,
-)
-def test_a_resnet_on_a_gpu_equals_the_cpu(gpu, ragged, method):
-    assert_the_devices_agree(method, RESNET, ragged, eval_every=0)
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("method", [fl.FedRep(), fl.LGFed()], ids=lambda method: method.label)
-def test_a_gpu_can_share_no_weight_at_all(gpu, ragged, method):
-    assert_the_devices_agree(method, fl.Linear(), ragged)
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("name", PARTS)
-def test_a_part_on_a_gpu_equals_the_cpu(gpu, ragged, name):
-    assert_the_devices_agree(fl.FedAvg(), MLP, ragged, parts=[PARTS[name]()])
+@every_case
+def test_a_part_or_another_model_on_a_gpu_equals_the_cpu(gpu, ragged, method, model, options):
+    assert_the_devices_agree(method, model, ragged, **options)
 
 
 @pytest.mark.gpu

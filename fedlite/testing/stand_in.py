@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from types import SimpleNamespace
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -15,29 +15,23 @@ from numpy.lib.stride_tricks import as_strided
 # What a device array gives without a call.
 ATTRIBUTES = "shape ndim size dtype itemsize nbytes strides flags T".split()
 # What makes the host wait for the device, because the answer or its size is needed there.
-WAITING = """allclose argwhere array_equal bincount compress extract flatnonzero item nonzero
-    sliding_window_view tolist unique""".split()
+WAITING = """allclose argpartition argwhere array_equal bincount compress delete extract flatnonzero
+    histogram intersect1d item nanmax nanmin nonzero setdiff1d sliding_window_view tolist
+    trim_zeros union1d unique unique_counts unique_inverse unique_values unravel_index""".split()
 # What NumPy has and CuPy lacks.
-ABSENT = """insert linalg.matrix_norm linalg.vecdot linalg.vector_norm maximum.reduce minimum.reduce
-    unstack vecdot""".split()
+ABSENT = """block insert linalg.diagonal linalg.matrix_norm linalg.multi_dot linalg.outer
+    linalg.svdvals linalg.tensordot linalg.trace linalg.vecdot linalg.vector_norm logaddexp.reduce
+    logical_and.reduce logical_or.reduce matvec maximum.accumulate maximum.reduce minimum.accumulate
+    minimum.reduce nanpercentile nanquantile unstack vecdot vecmat""".split()
 ABSENT_KEYWORDS = "initial", "max", "min", "where"
 MIXED = "a host array met a device array: move it with fedlite.backend.put_beside(x, w)"
 WAITS = "waits for the device: choose with np.where(test, a, b), or call fedlite.backend.get(x)"
 
-
-class Call(NamedTuple):
-    """A use of the stand-in, in a form that can be checked against the real CuPy."""
-
-    name: str  # as under `cupy`: "exp", "linalg.norm", "ndarray.sum"
-    n_args: int
-    keywords: tuple[str, ...]
-
-
-_calls: Counter[Call] = Counter()
+_calls: Counter[str] = Counter()  # by name, as under `cupy`: "exp", "linalg.norm", "ndarray.sum"
 
 
 @contextmanager
-def installed() -> Iterator[Counter[Call]]:
+def installed() -> Iterator[Counter[str]]:
     """Inside, `device="gpu"` means the stand-in. Yields a running count of the calls on it."""
     before = {"cupy": sys.modules["cupy"]} if "cupy" in sys.modules else {}
     sys.modules["cupy"] = cupy
@@ -51,12 +45,12 @@ def installed() -> Iterator[Counter[Call]]:
 
 def _call(name: str, function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
     """Count a call, and make it in NumPy unless CuPy would refuse it or wait for it."""
-    _calls[Call(name, len(args), tuple(options))] += 1
+    _calls[name] += 1
     is_nonzero = name == "where" and len(args) == 1
     if name.split(".")[-1] in WAITING or is_nonzero or "weights" in options:
         raise TypeError(f"{name} {WAITS}")
     if name in ABSENT:
-        raise TypeError(f"CuPy has no {name}: write it with sum, max, min or concatenate")
+        raise TypeError(f"CuPy has no {name}: write it with @, sum, max or concatenate")
     if absent := options.keys() & ABSENT_KEYWORDS:
         raise TypeError(
             f"CuPy's {name} has no {min(absent)}=: pass it by position, or use np.where"
@@ -151,9 +145,9 @@ cupy: Any = SimpleNamespace(
     ),
     cuda=SimpleNamespace(
         runtime=SimpleNamespace(
-            getDeviceCount=partial(_call, "cuda.runtime.getDeviceCount", lambda: 1),
+            getDeviceCount=lambda: 1,
             getDeviceProperties=lambda _: {"name": b"NumPy in disguise"},
-            memGetInfo=partial(_call, "cuda.runtime.memGetInfo", lambda: (2**30, 2**30)),
+            memGetInfo=lambda: (2**30, 2**30),
         )
     ),
 )
