@@ -5,7 +5,7 @@ from typing import Annotated
 
 import numpy as np
 
-from fedlite.backend import Array, arange_beside, on_cpu, put_beside, read_only
+from fedlite.backend import Array, on_cpu, put_beside, read_only
 from fedlite.checks import Portion, Range
 from fedlite.engine import Part, Replies, Server
 
@@ -39,28 +39,15 @@ class TopK(Part):
         for row in np.flatnonzero(updates.entries):
             i = int(updates.ids[row])
             owed = updates.values[row] + server.state.errors.get(i, 0)
-            magnitudes = np.where(updates.held[row], np.abs(owed), -1)
-            updates.support[row] = is_among_largest(magnitudes, int(updates.entries[row]))
+            k = updates.entries[row]
+            # In float32, so that no tie is decided by the rounding of float64.
+            keys = np.where(updates.held[row], -np.abs(owed), 1).astype("float32")
+            # CuPy's argpartition waits for the device.
+            order = np.argpartition(keys, k - 1) if on_cpu(keys) else np.argsort(keys)
+            updates.support[row, order[:k]] = True
             updates.values[row] = np.where(updates.support[row], owed, 0)
             if self.feedback:
                 server.state.errors[i] = read_only(owed - updates.values[row])
-
-
-def is_among_largest(x: Array, k: int) -> Array:
-    """A mask of the k largest entries, in float32, so that float64's rounding decides no tie.
-
-    >>> is_among_largest(np.array([1.0, 2, 0, -1, 3]), k=2)
-    array([False,  True, False, False,  True])
-    """
-    x = x.astype("float32")
-    if on_cpu(x):
-        mask = np.zeros(len(x), bool)
-        mask[np.argpartition(-x, k - 1)[:k]] = True
-        return mask
-    # CuPy's argpartition waits for the device, so compare with the k-th of keys that have no ties.
-    # The bits of floats from 0 up are in the order of their values.
-    keys = arange_beside(len(x), x) - len(x) * x.view("int32").astype("int64")
-    return keys <= np.partition(keys, k - 1)[k - 1]
 
 
 @dataclass(frozen=True)

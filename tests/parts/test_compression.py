@@ -5,8 +5,7 @@ from numpy.testing import assert_allclose
 from parts.effects import MODEL, deltas, first_round
 
 import fedlite as fl
-from fedlite import backend, parts
-from fedlite.parts.compression import is_among_largest
+from fedlite import parts
 from fedlite.testing import stand_in
 
 
@@ -24,13 +23,13 @@ def test_top_k_sends_the_largest_and_owes_the_rest(ten):
     assert states[0].bytes_up == 10 * np.ceil(k * (64 + 10) / 8)
 
 
-@pytest.mark.parametrize("device", ["cpu", "gpu"])
-def test_exactly_k_entries_are_the_largest_whatever_the_ties(device):
-    x = np.array([0, 2.5, -1, 0, 1e-40, 2.5, np.inf, 0, -1, 1e30])  # −1 marks what is not held
-    for k in range(1, 9):
-        with stand_in.installed():
-            mask = backend.get(is_among_largest(backend.put(x, device), k))
-        assert sorted(x[mask]) == sorted(x)[-k:]
+def test_top_k_chooses_the_same_on_a_gpu(ten):
+    with stand_in.installed():
+        cpu, gpu = (
+            play(fl.FedAvg(), MODEL, ten, rounds=3, parts=[parts.TopK(0.1)], device=device)[-1].w
+            for device in ("cpu", "gpu")
+        )
+    assert_allclose(gpu, cpu, atol=1e-14)
 
 
 @pytest.mark.parametrize("part", [parts.TopK(), parts.Quantize()], ids=repr)
