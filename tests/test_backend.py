@@ -310,8 +310,10 @@ def test_the_command_for_a_gpu_prints_a_table_and_fails_with_a_method(calls, cap
             return fl.Message(w=np.asarray(message.w))
 
     monkeypatch.setattr("fedlite.cli.gpu_check.METHODS", {"fedavg": fl.FedAvg})
+    monkeypatch.setattr("fedlite.cli.gpu_check.PARTS", {"krum": fl.parts.Krum})
     assert main(["gpu", "--quick"]) == 0
     rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines()[4:]]
-    assert [row[1] for row in rows] == ["MLP", "CNN", "ResNet"] and float(rows[2][2]) < 1e-12
+    assert [row[1] for row in rows] == ["MLP", "CNN", "ResNet", "MLP"]
+    assert "FedAvg with Krum" in rows[3][0] and float(rows[2][2]) < 1e-12
     monkeypatch.setattr("fedlite.cli.gpu_check.METHODS", {"mine": OnTheHost})
     assert main(["gpu", "--quick"]) == 1 and "waits for the device" in capsys.readouterr().out

@@ -38,7 +38,7 @@ def is_secret(path: Path) -> bool:
 def find() -> list[Path]:
     """Every page of the site, in the repository. Numbers in names are in order: 9 before 10."""
     found = [ROOT / "README.md"]
-    for pattern in "docs/**/*.md", "tutorials/**/*.md", "tutorials/**/*.ipynb":
+    for pattern in "docs/**/*.md", "docs/*.ipynb", "tutorials/**/*.md", "tutorials/**/*.ipynb":
         found += sorted(ROOT.glob(pattern), key=lambda path: re.sub(r"\d+", _padded, str(path)))
     return [path for path in found if not is_secret(path) and "/." not in f"/{name_of(path)}"]
 
