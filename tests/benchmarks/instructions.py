@@ -1,4 +1,4 @@
-"""Holds NumPy and PyTorch to AVX2, which most laptops have, unless the command has `--best`.
+"""Holds NumPy and PyTorch to AVX2, which most laptops have, unless the command says otherwise.
 
 Both read these variables as they load, so import this module first.
 """
@@ -15,7 +15,7 @@ AVX2 = {
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
 }
 
-if "--best" in sys.argv:
+if {"--best", "--gpu"} & set(sys.argv):
     for name in [*AVX2, "OPENBLAS_L2_SIZE"]:
         os.environ.pop(name, None)
 elif platform.machine() == "x86_64":

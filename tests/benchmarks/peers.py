@@ -118,9 +118,9 @@ class Batched(FedAvg):
     def train(self, share):
         X, y = self.X[share], self.y[share]
         loss = torch.func.grad(lambda p, X, y: F.cross_entropy(self.logits(p, X), y))
-        grad, who = torch.func.vmap(loss), torch.arange(len(y))[:, None]
+        grad, who = torch.func.vmap(loss), torch.arange(len(y), device=self.device)[:, None]
         own = [p.expand(len(y), *p.shape).clone() for p in self.params()]
-        for rows in torch.rand(y.shape).argsort().chunk(self.steps, dim=1):
+        for rows in torch.rand(y.shape, device=self.device).argsort().chunk(self.steps, dim=1):
             torch._foreach_add_(own, grad(own, X[who, rows], y[who, rows]), alpha=-LR)
         return flat(p.sum(0) for p in own)
 

@@ -1,6 +1,6 @@
 """Whole rounds in fedlite, against lean PyTorch loops that do the same work.
 
-    python tests/benchmarks/rounds.py [--best | --gpu] [mlp small vmap fedrac cnn pse resnet cnn100]
+    python tests/benchmarks/rounds.py [--best | --gpu] [names from JOBS]
 
 Batch 32, float32, synthetic rows. All sides start from the same weights and take turns round by
 round. The script stops unless they begin with the same logits, and reach the same accuracy.
@@ -19,6 +19,7 @@ import torch
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import fedlite as fl
+from fedlite.backend import gpu_name
 
 GPU = "--gpu" in sys.argv
 SGD = {"lr": peers.LR, "batch_size": peers.BATCH, "momentum": 0}
@@ -34,7 +35,9 @@ JOBS = {  # method, peer, model, row shape, clients, steps, rounds timed
     "pse": (PSE, peers.PSE, fl.CNN(), IMAGE, 20, 10, 6),
     "resnet": (fl.FedAvg, peers.ResNet, fl.ResNet(16), (3, 32, 32), 4, 2, 6),
     "cnn100": (fl.FedAvg, peers.FedAvg, fl.CNN(), IMAGE, 100, 10, 10),
+    "vmap100": (fl.FedAvg, peers.Batched, fl.CNN(), IMAGE, 100, 10, 10),
 }
+FOR_A_GPU = "cnn100", "vmap100"  # a CPU runs these only if it is asked to
 
 
 def deal(name, shape, n_clients, steps):
@@ -122,24 +125,40 @@ def compare(name, threads, rate):
     line = f"{name:6} {1e3 * own:7.1f} ms  times faster than PyTorch {theirs[0] / own:5.2f}"
     line += "".join(f"  than its processes {each / own:5.2f}" for each in theirs[1:])
     if GPU:
-        next(on_cpu := play())
-        line += f"  than NumPy {timed(partial(next, on_cpu)) / own:.1f}"
+        on_cpu = play()
+        _, *times = (timed(partial(next, on_cpu)) for _ in range(4))
+        line += f"  than NumPy {statistics.median(times) / own:.1f}"
     else:
         line += f"  {operations(name, state, n_clients, steps) / own / rate:4.0%} of the rate"
     print(f"{line}  accuracy {accuracy:.2f}", flush=True)
 
 
-if __name__ == "__main__":
+def on_the_gpu(names):
+    print(f"{gpu_name()}, PyTorch {torch.__version__}")
+    torch.backends.cudnn.allow_tf32 = False  # whole float32, as in CuPy
+    torch.backends.cudnn.benchmark = True
+    for name in names:
+        compare(name, threads=1, rate=None)
+
+
+def on_the_cpu(names):
     kernels = {i["architecture"] for i in threadpool_info() if "architecture" in i}
     print(f"NumPy {np.__version__}, with the BLAS kernel {', '.join(kernels)}")
     print(f"PyTorch {torch.__version__}, with {torch.backends.cpu.get_cpu_capability()}")
-    names = [name for name in sys.argv[1:] if name in JOBS] or list(JOBS)[: None if GPU else -1]
-    for threads in [1] if GPU else [1, 2]:
-        torch.manual_seed(0)
+    square = np.ones((1500, 1500), "f4")
+    for threads in 1, 2:
         torch.set_num_threads(threads)
-        square = np.ones((1500, 1500), "f4")
         rate = product_rate(square, threads)
         theirs = product_rate(torch.tensor(square), threads)
         print(f"{threads} thread(s); GFLOP/s: NumPy {rate / 1e9:.0f}, PyTorch {theirs / 1e9:.0f}")
         for name in names:
             compare(name, threads, rate)
+
+
+if __name__ == "__main__":
+    torch.manual_seed(0)
+    asked = [name for name in sys.argv[1:] if name in JOBS]
+    if GPU:
+        on_the_gpu(asked or JOBS)
+    else:
+        on_the_cpu(asked or [name for name in JOBS if name not in FOR_A_GPU])
