@@ -32,7 +32,7 @@ def in_blocks(sim: Simulation, ids: Array, network: Network, round: int) -> Iter
         if count > 2 and sim.options.device == "cpu":
             # Threads queue for the interpreter at every call, so blocks may outgrow the cache a
             # little. They come in fours, so that cores finish together.
-            count = 4 * math.ceil(count / 8)
+            count = 4 * math.ceil(count / 16)
         step = sim.options.block_size
         cuts = range(step, len(members), step) if step else min(count, len(members))
         for block in np.array_split(members, cuts):
