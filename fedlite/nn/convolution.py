@@ -10,7 +10,8 @@ from fedlite.checks import Count, Natural
 from fedlite.nn.convolution_lines import Lines
 from fedlite.nn.convolution_winograd import Winograd
 from fedlite.nn.layers import Layer, Params
-from fedlite.nn.shapes import Shape, Units, Weight, Window, size
+from fedlite.nn.shapes import Shape, Units, Weight, size
+from fedlite.nn.window import Window
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Conv(Layer):
         return (channels, *sides), [W, b] if self.bias else [W]
 
     def forward(self, params: Params, x: Array) -> tuple[Array, Any]:
-        product = _product(params[0], x, self.window)
+        product = _product(params[0], self.window.pad(x), self.window)
         y = product.forward()
         for b in params[1:]:
             y += b[..., None, None]
@@ -53,7 +54,7 @@ class Conv(Layer):
 
 
 def _product(W: Array, x: Array, window: Window) -> "Patches | Lines | Winograd":
-    """The convolution without its bias, in the form that suits the device and the sizes."""
+    """The convolution of padded images, without its bias, in the form that is fastest for them."""
     if not on_cpu(x):
         return Patches(W, x, window)
     if Winograd.pays(W, x, window):
@@ -68,8 +69,8 @@ class Patches:
     """
 
     def __init__(self, W: Array, x: Array, window: Window) -> None:
-        k, s, p = window
-        squares = windows(windows(_padded(x, p), axis=3, size=k, step=s), axis=2, size=k, step=s)
+        k, s, _ = window
+        squares = windows(windows(x, axis=3, size=k, step=s), axis=2, size=k, step=s)
         K, C, down, _, across, _, B = squares.shape
         self.patches = squares.transpose(0, 1, 3, 5, 2, 4, 6).reshape(K, C * k * k, -1)
         self.W = W
@@ -85,29 +86,17 @@ class Patches:
         """dx is a convolution too: of dy, with each kernel rotated by 180°."""
         K, n_out, down, across, B = dy.shape
         _, C, height, width, _ = self.x_shape
-        k, s, p = self.window
+        k, s, _ = self.window
 
         # Put each pixel of dy at the last pixel of the patch that it was computed from.
-        margin = 2 * p + k - 1
-        spread = np.zeros_like(dy, shape=(K, n_out, height + margin, width + margin, B), order="C")
+        spread = np.zeros_like(dy, shape=(K, n_out, height + k - 1, width + k - 1, B), order="C")
         spread[:, :, k - 1 :: s, k - 1 :: s][:, :, :down, :across] = dy
-        without_padding = spread[:, :, p : height + margin - p, p : width + margin - p]
 
         turned = self.W.reshape(-1, n_out, C, k * k)[..., ::-1].swapaxes(1, 2)
         turned = turned.reshape(len(turned), C, -1)
-        return Patches(turned, without_padding, Window(k, stride=1, padding=0)).forward()
+        return Patches(turned, self.window.crop(spread), Window(k, stride=1, padding=0)).forward()
 
     def gradient(self, dy: Array) -> Array:
         """dW = dy·patchesᵀ. CuPy copies a transposed operand, so transpose dy, the smaller."""
         dy_transposed = dy.reshape(*dy.shape[:2], -1).swapaxes(1, 2)
         return (self.patches @ dy_transposed).swapaxes(1, 2)
-
-
-def _padded(x: Array, p: int) -> Array:
-    """The images with p more pixels of zeros on each side."""
-    if not p:
-        return x
-    K, C, height, width, B = x.shape
-    padded = np.zeros_like(x, shape=(K, C, height + 2 * p, width + 2 * p, B), order="C")
-    padded[:, :, p:-p, p:-p] = x
-    return padded

@@ -1,22 +1,23 @@
-"""Winograd's convolution, which a CPU uses for small images with many channels.
+"""Winograd's convolution, which saves a CPU more than half of its products.
 
 To convolve is to multiply polynomials. So evaluate both at a few points, multiply the values, and
-interpolate. Along one axis that is y = Aᵀ·((G·w) ⊙ (B·x)), and a tile of four outputs of a kernel
-of 3 takes 6 products in place of 12. Along both axes it takes a quarter. A, B and G treat each
-channel by itself, so they cost little beside the sum over channels.
+interpolate: y = Aᵀ·((G·w) ⊙ (B·x)). A tile of 8 outputs of a kernel of 3 then takes 10 products in
+place of 24. We do that down the image. Across it, lines are shifted as in convolution_lines.py.
 
 Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks", CVPR 2016.
 """
 
+import math
 from functools import cache
 
 import numpy as np
 
 from fedlite.backend import Array
-from fedlite.nn.shapes import Window
+from fedlite.nn.convolution_lines import add_shifted_back, shifted
+from fedlite.nn.window import Window
 
-TILE = 4  # larger tiles need more points, and lose more digits
-POINTS = 0, 1, -1, 2, -1 / 2, 1 / 2, -2  # and ∞. They are enough for a kernel of 5
+TILE = 8  # at most. Larger tiles need more points, and lose more digits
+POINTS = 0, 1, -1, 3 / 2, -3 / 2, 2 / 3, -2 / 3, 3, -1 / 3, -3, 1 / 3  # and ∞: for kernels up to 5
 
 
 class Winograd:
@@ -24,79 +25,79 @@ class Winograd:
 
     @staticmethod
     def pays(W: Array, x: Array, window: Window) -> bool:
-        """Whether it is faster than `Lines`. A and B grow with the image, and G needs a batch."""
-        _, C, height, width, B = x.shape
-        k, s, _ = window
-        channels = min(C, W.shape[1])
-        return s == 1 and 2 <= k <= 5 and B >= 8 and k * k * channels >= 16 * max(height, width, 8)
+        """Whether it takes fewer products than `Lines`, with those of A and B.
+
+        With few channels it gains nothing. They also often have patches of zeros, whose output it
+        would round to either side of a ReLU's kink.
+        """
+        _, C, height, _, _ = x.shape
+        n_out = W.shape[1]
+        k = window.size
+        if window.stride > 1 or k > 5 or C < 8:
+            return False
+        A, B, _ = _matrices(height, k, x.dtype)
+        values, down = A.shape
+        return A.size * n_out + B.size * C < (down * k - values) * k * C * n_out
 
     def __init__(self, W: Array, x: Array, window: Window) -> None:
-        _, C, height, width, _ = x.shape
-        A_down, B_down, G = _matrices(height, window, x.dtype)
-        A_across, B_across, _ = _matrices(width, window, x.dtype)
-        self.A = A_down, A_across
-        self.B = B_down, B_across
-        self.G = G
-        points = TILE + window.size - 1
-        kernels = W.reshape(len(W), -1, window.size**2)
-        self.W_values = (G @ kernels.mT).reshape(len(W), 1, points, points, -1, C)
-        self.x_values = _evaluate(x, *self.B)
+        K, C, height, _, _ = x.shape
+        k = window.size
+        self.A, self.B, self.G = _matrices(height, k, x.dtype)
+        points = len(self.G)
+        kernels = W.reshape(len(W), -1, C, k, k).transpose(0, 3, 1, 4, 2)
+        self.W_values = _down(self.G, kernels).reshape(len(W), 1, points, -1, k * C)
+        values = _down(self.B, x.swapaxes(1, 2))
+        lines = shifted(values, window)
+        self.x_values = lines.reshape(K, -1, points, *lines.shape[2:])  # by tile and point
+        self.window = window
+        self.values_shape = values.shape[1:]
         self.dy: Array | None = None
 
     def forward(self) -> Array:
-        return _interpolate(self.W_values, self.x_values, *self.A)
+        values = self.W_values @ self.x_values
+        K, tiles, points, n_out, _ = values.shape
+        values = values.reshape(K, tiles * points, n_out, -1, self.values_shape[-1])
+        return _down(self.A.T, values).swapaxes(1, 2)
 
     def backward(self, dy: Array) -> Array:
-        return _interpolate(self.W_values.mT, self._values_of(dy), *self.B)
+        d_values = np.zeros((len(dy), *self.values_shape), dy.dtype)
+        add_shifted_back(self.W_values.mT @ self._values_of(dy), self.window, to=d_values)
+        return self.window.crop(_down(self.B.T, d_values).swapaxes(1, 2))
 
     def gradient(self, dy: Array) -> Array:
-        d_values = (self._values_of(dy) @ self.x_values.mT).sum(axis=1)
-        return d_values.reshape(len(dy), len(self.G), -1).mT @ self.G
+        d_values = (self.x_values @ self._values_of(dy).mT).sum(axis=1)
+        dW = _down(self.G.T, d_values)
+        return dW.reshape(len(dy), self.window.size**2, -1, dy.shape[1]).swapaxes(1, 3)
 
     def _values_of(self, dy: Array) -> Array:
         """Both derivatives need them, so they are kept."""
         if dy is not self.dy:
+            values = _down(self.A, dy.swapaxes(1, 2))
+            self.dy_values = values.reshape(len(dy), *self.x_values.shape[1:3], dy.shape[1], -1)
             self.dy = dy
-            self.dy_values = _evaluate(dy, *self.A)
         return self.dy_values
 
 
-def _evaluate(x: Array, down: Array, across: Array) -> Array:
-    """Images as values: a matrix for each line of tiles and each point, with a row per channel."""
-    K, C, height, width, _ = x.shape
-    wide = across.swapaxes(0, 1).reshape(-1, width) @ x.swapaxes(1, 2)
-    values = down.reshape(-1, height) @ wide.reshape(K, height, -1)
-    tiles, points, _ = down.shape
-    return values.reshape(K, tiles, points, C, points, -1).swapaxes(3, 4)
-
-
-def _interpolate(W_values: Array, values: Array, down: Array, across: Array) -> Array:
-    """Multiply the values at each point, and turn the products into images."""
-    K = max(len(W_values), len(values))
-    C = W_values.shape[-2]
-    tiles, points, height = down.shape
-    products = np.empty((K, tiles, points, C, points, values.shape[-1]), values.dtype)
-    np.matmul(W_values, values, out=products.swapaxes(3, 4))
-    wide = down.reshape(-1, height).T @ products.reshape(K, tiles * points, -1)
-    across = across.T.reshape(across.shape[-1], -1)
-    return (across @ wide.reshape(K, height, C, across.shape[1], -1)).swapaxes(1, 2)
+def _down(matrix: Array, x: Array) -> Array:
+    """The matrix, applied to each column of images that have their lines first."""
+    K, height, *line = x.shape
+    return (matrix @ x.reshape(K, height, -1)).reshape(K, -1, *line)
 
 
 @cache
-def _matrices(n: int, window: Window, dtype: np.dtype) -> list[Array]:
-    """A and B for an axis of n pixels, each as (tiles, points, pixels), and G for both axes."""
-    points = TILE + window.size - 1
+def _matrices(height: int, k: int, dtype: np.dtype) -> list[Array]:
+    """A, B and G. The first two have a row for each tile and point."""
+    outputs = height - k + 1
+    tile = math.ceil(outputs / math.ceil(outputs / TILE))
+    points = tile + k - 1
 
-    def values_of(terms: int) -> Array:
-        """The matrix that evaluates a polynomial. Its value at ∞ is its last coefficient."""
+    def evaluate(terms: int) -> Array:
+        """The matrix that gives a polynomial's values. That at ∞ is its last coefficient."""
         finite = np.vander(POINTS[: points - 1], terms, increasing=True)
         return np.vstack([finite, np.eye(terms)[-1]])
 
-    # Each tile picks out its pixels. The padding, being zeros, needs no picking.
-    starts = range(0, window.outputs(n), TILE)
-    written = [np.eye(TILE, window.outputs(n), start) for start in starts]
-    read = [np.eye(points, n, start - window.padding) for start in starts]
-    A = values_of(TILE) @ written
-    B = np.linalg.inv(values_of(points)).T @ read
-    G = values_of(window.size)
-    return [matrix.astype(dtype) for matrix in (A, B, np.kron(G, G))]
+    starts = range(0, outputs, tile)
+    interpolate = np.linalg.inv(evaluate(points).T)  # transposing afterwards would lose digits
+    A = np.vstack([evaluate(tile) @ np.eye(tile, outputs, start) for start in starts])
+    B = np.vstack([interpolate @ np.eye(points, height, start) for start in starts])
+    return [matrix.astype(dtype) for matrix in (A, B, evaluate(k))]

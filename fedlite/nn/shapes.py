@@ -6,7 +6,7 @@ are flattened into one. Whatever shares a `Units` is cut alike: submodels need n
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,18 +30,6 @@ class Weight:
     def __init__(self, *axes: Axis, start: float | None = None) -> None:
         self.axes = axes
         self.start = start
-
-
-class Window(NamedTuple):
-    """The squares of pixels that a layer reads."""
-
-    size: int
-    stride: int
-    padding: int
-
-    def outputs(self, n: int) -> int:
-        """How many fit along an axis of n pixels."""
-        return (n + 2 * self.padding - self.size) // self.stride + 1
 
 
 def per_unit(shape: Shape, start: float) -> Weight:

@@ -10,8 +10,8 @@ from scipy.stats import zscore
 import fedlite as fl
 from fedlite import nn
 from fedlite.algorithms import METHODS
+from fedlite.nn import convolution
 from fedlite.nn.convolution import Lines, Patches, Winograd
-from fedlite.nn.shapes import Window
 
 LAYERS = [
     nn.Dense(5),
@@ -199,18 +199,27 @@ def plain_convolution(W, x, dy, window):
 @pytest.mark.parametrize(
     "form, window",
     [(form, x) for form in (Patches, Lines) for x in [(3, 1, 1), (3, 2, 0), (3, 3, 4), (1, 2, 0)]]
-    + [(Winograd, x) for x in [(2, 1, 0), (3, 1, 1), (3, 1, 4), (4, 1, 1), (5, 1, 0), (5, 1, 2)]],
+    + [(Winograd, x) for x in [(2, 1, 0), (3, 1, 1), (3, 1, 4), (4, 1, 1), (5, 1, 1), (5, 1, 2)]],
 )
-def test_each_form_of_the_convolution_is_the_plain_sum(form, window, models, clients):
-    rng, window = np.random.default_rng(0), Window(*window)
-    W = rng.normal(size=(models, 4, 3 * window.size**2))
-    x = rng.normal(size=(clients, 3, 5, 11, 2))
-    product = form(W, x, window)
-    for dy in rng.normal(size=(2, 2, 4, window.outputs(5), window.outputs(11), 2)):
-        y, dW, dx = plain_convolution(W, x, dy, window)
-        assert_allclose(product.forward(), y, atol=1e-11)
-        assert_allclose(product.gradient(dy).reshape(dW.shape), dW, atol=1e-11)
-        assert_allclose(product.backward(dy), dx, atol=1e-11)
+def test_each_form_of_the_convolution_is_the_plain_sum(form, window, models, clients, monkeypatch):
+    monkeypatch.setattr(convolution, "_product", form)
+    rng, layer = np.random.default_rng(0), fl.nn.Conv(4, *window, bias=False)
+    W = rng.normal(size=(models, 4, 3 * layer.kernel**2))
+    x = rng.normal(size=(clients, 3, 10, 5, 2))
+    y, product = layer.forward((W,), x)
+    dW = np.empty((2, *W.shape[1:]))
+    for dy in rng.normal(size=(2, *y.shape)):  # one cache serves any number of gradients
+        layer.gradient(product, dy, (dW,))
+        found = y, dW, layer.backward((W,), product, dy)
+        for ours, plain in zip(found, plain_convolution(W, x, dy, window)):
+            assert_allclose(ours.reshape(plain.shape), plain, atol=1e-11)
+
+
+def test_a_first_layer_gives_exact_zeros_for_a_blank_background():
+    x = np.zeros((1, 3, 28, 28, 32), "float32")
+    x[:, :, 5:] = 0.7
+    y, _ = fl.nn.Conv(8, 5).forward((np.full((1, 8, 75), 0.3, "float32"),), x)
+    assert not y[:, :, 0].any() and y[:, :, 1].all()
 
 
 @pytest.mark.parametrize("kernel, channels", [(3, 32), (5, 8)])
