@@ -104,19 +104,24 @@ def test_lines_that_worked_only_on_the_students_machine_cost_nothing(tmp_path):
     assert problems[0] == "cell 8 raised ModuleNotFoundError: No module named 'absent'"
 
 
-def test_a_statement_or_an_answer_that_runs_away_is_left_out(monkeypatch):
-    monkeypatch.setattr(submission, "MEMORY", 3 * 10**8)
+def test_an_answer_that_never_ends_is_left_out(monkeypatch):
     monkeypatch.setattr(submission, "SHARE", 1 / 200)
+    loop_in_c = beginning_with("batches", "sum(range(10**14))")
+    total, (problem,), hints = run(quick_work("pass", **loop_in_c))
+    assert total == 16 and "endless loop" in hints["batches"]
+    assert problem.startswith("batches was stopped after 1 s")
+
+
+def test_a_statement_that_crashes_or_fills_the_memory_is_left_out(monkeypatch):
+    monkeypatch.setattr(submission, "MEMORY", 3 * 10**8)
     child = "x = b'x' * 3 * 10**8; import time; time.sleep(300)"
     statements = {
         "kept = b'x' * 3 * 10**8": "was stopped: it took more than 0.3 GB of memory",
         f"__import__('subprocess').run([{sys.executable!r}, '-c', {child!r}])": "GB of memory",
         "__import__('os')._exit(1)": "crashed Python",
     }
-    loop_in_c = beginning_with("batches", "sum(range(10**14))")
-    total, problems, hints = run(quick_work("\n".join(statements), **loop_in_c))
-    assert total == 16 and "endless loop" in hints["batches"]
-    assert problems.pop().startswith("batches was stopped after 1 s")
+    total, problems, _ = run(quick_work("\n".join(statements)))
+    assert total == 20
     for number, (problem, words) in enumerate(zip(problems, statements.values(), strict=True), 1):
         assert problem.startswith(f"statement {number} of cell 2") and words in problem
 
