@@ -1,4 +1,4 @@
-"""Make the tables of the two results pages from the data files beside this script.
+"""Make the tables and pictures of the two results pages from the data files beside this script.
 
 In a page, what stands between <!-- NAME --> and <!-- end --> is replaced by the table of that name.
 Given a folder of data sets, it first makes every run that is not on record.
@@ -12,8 +12,9 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pandas as pd
 
-from fedlite.experiments import RECIPES
+from fedlite.experiments import RECIPES, pse
 from fedlite.experiments.protocol import Protocol
+from fedlite.experiments.tables import dots
 
 HERE = Path(__file__).parent
 PAGES = [HERE.parent / "results.md", HERE.parent / "personalization-results.md"]
@@ -45,6 +46,18 @@ def tables():
     return found
 
 
+def draw_pse():
+    """All of PSE's columns that have been run, in one picture."""
+    columns = []
+    for recipe, data, scenes in PLAN:
+        if recipe.startswith("pse") and (HERE / f"{Path(data).stem}.jsonl").exists():
+            protocol = recorded(data, scenes).with_defaults(data, pse.ROUNDS)
+            columns.append(protocol.table([pse.column_of(protocol, name) for name in scenes]))
+    cells = pd.concat(columns, axis=1)
+    was_run = cells.map(lambda cell: all(cell.lines)).all()
+    dots(cells.loc[:, was_run], pse.PERSONAL).savefig(HERE.parent / "figures" / "pse.png", dpi=110)
+
+
 def markdown(table):
     """The rows and columns in which something has been measured."""
     is_measured = table.map(lambda cell: bool(re.match(r"[-+]?\d|noise", str(cell))))
@@ -71,6 +84,7 @@ def write():
     found = tables()
     for page in PAGES:
         page.write_text(filled(page, found), "utf-8")
+    draw_pse()
 
 
 if __name__ == "__main__":
