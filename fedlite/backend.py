@@ -48,7 +48,7 @@ def on_cpu(x: Array) -> bool:
 def fused(formula: Callable[..., Any]) -> Callable[..., Any]:
     """Mark an elementwise formula of arrays, which a GPU then runs as one kernel.
 
-    The formula may use operators only: CuPy cannot see into NumPy's functions here.
+    It may use operators, `astype` and `out[...] =`: CuPy cannot see into NumPy's functions here.
     """
     compiled = cache(lambda fuse: fuse(formula))
     atexit.register(compiled.cache_clear)  # kernels must be freed while the driver is still there

@@ -14,6 +14,8 @@ from fedlite.nn.window import Window
 
 
 class Lines:
+    """x comes padded, and `backward` gives the gradient without the padding."""
+
     def __init__(self, W: Array, x: Array, window: Window) -> None:
         k, s, _ = window
         image = x.swapaxes(1, 2)

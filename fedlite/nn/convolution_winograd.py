@@ -1,8 +1,9 @@
-"""Winograd's convolution, which saves a CPU more than half of its products.
+"""Winograd's convolution, which takes fewer products if there are many channels.
 
 To convolve is to multiply polynomials. So evaluate both at a few points, multiply the values, and
 interpolate: y = Aᵀ·((G·w) ⊙ (B·x)). A tile of 8 outputs of a kernel of 3 then takes 10 products in
 place of 24. We do that down the image. Across it, lines are shifted as in convolution_lines.py.
+A, B and G are the paper's matrices, so B is not the batch size here.
 
 Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks", CVPR 2016.
 """
