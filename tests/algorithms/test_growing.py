@@ -66,6 +66,35 @@ def test_no_message_is_worth_more_than_its_target(digits):
     assert waits > 5
 
 
+def test_an_update_counts_less_for_each_round_that_its_client_has_waited(digits):
+    federation = fl.partition(digits, fl.PowerLaw(rows=400), 4)
+    method = fl.FedRACM(growth=0.5, server_lr=3, server_momentum=0, server_decay=0)
+    states = play(method, fl.MLP((24,)), federation, rounds=30, contributions=[0.3, 0.3, 0.3, 0.6])
+    network = states[0].network
+    waited = np.full(4, np.nan)  # unknown until a client has been sent a part of the newest x
+    checked = []
+    for state, following in pairwise(states[1:]):
+        x = state.messages(3)[0].w  # the top client is sent all of it
+        updates = np.zeros((4, network.size))
+        for i in range(4):
+            down, up = state.messages(i)
+            held = down.submodel.positions(network)
+            updates[i, held] = up.update
+            waited[i] = 0 if np.array_equal(down.w, x[held]) else waited[i] + 1
+        if not np.isnan(waited).any():
+            mean = np.average(updates, axis=0, weights=federation.sizes * 0.9**waited)
+            assert_allclose(following.messages(3)[0].w, x + 3 * mean, atol=1e-12)
+            checked.append(waited.max())
+    assert max(checked) > 1
+
+
+def test_large_clients_that_wait_for_long_do_not_blow_the_model_up(digits):
+    federation = fl.partition(digits, fl.PowerLaw(rows=400), 3)
+    options = {"rounds": 60, "eval_every": 0, "contributions": [0.6, 0.1, 0.1]}
+    result = fl.run(fl.FedRACM(), fl.MLP((24,)), federation, **options)
+    assert result.validation["global_loss"] < 10  # it is over 100 if their updates count in full
+
+
 def test_a_client_trains_with_its_class_counts_added_to_the_logits(ragged):
     method = fl.FedRACM(batch_size=None, lr=0.3)
     network, w = start(MODEL, ragged)

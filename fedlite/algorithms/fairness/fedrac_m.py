@@ -54,7 +54,7 @@ class ServerMomentum(Algorithm):
 
     def aggregate(self, server: Server, replies: Replies) -> None:
         state = server.state
-        update = replies.mean_update("update", server.sizes)
+        update = replies.mean_update("update", self._weights(server))
         if replies.optimizer:
             state.x = state.x + replies.optimizer(update)
         else:
@@ -67,6 +67,10 @@ class ServerMomentum(Algorithm):
             expected = softmax(server.network.logits(server.w, X[:ROUGH_ROWS])).sum(axis=0)
             seen = one_hot(y[:ROUGH_ROWS], len(expected)).sum(axis=0, dtype=expected.dtype)
             server.w[-len(seen) :] += np.log((1 + seen) / (1 + expected))
+
+    def _weights(self, server: Server) -> Array:
+        """How much each client's update counts."""
+        return server.sizes
 
     def _offered(self, server: Server) -> Array:
         """The weights that clients are sent."""
@@ -87,6 +91,7 @@ class FedRACM(ServerMomentum, FedRAC):
         otherwise            it waits: it is sent the last submodel that passed, and trains that
 
     A is lowered by one standard error in the first line, and raised by one in the second.
+    A waiting client asks for the same step again and again, so its update counts less each time.
     At the end, its submodel of w is widened until it is nearest to r_i. If that is above r_i
     already, the last one that passed is widened instead.
 
@@ -147,6 +152,11 @@ class FedRACM(ServerMomentum, FedRAC):
         if self.allocation == "growing" and not replies._rule:  # which hides single updates
             growing.add_evidence(server, replies)
         super().aggregate(server, replies)
+
+    def _weights(self, server: Server) -> Array:
+        if self.allocation == "growing":
+            return server.sizes * growing.FADING**server.state.waited
+        return server.sizes
 
     def _targets(self, server: Server, c: Array, A: float) -> Array:
         if not server.closing:

@@ -17,6 +17,7 @@ from fedlite.metrics import upper_bounds
 from fedlite.nn import Batch, Submodel
 
 FIRST_WIDTH = 0.02
+FADING = 0.9  # the factor on a client's weight in the mean, for each round that it has waited
 NOISE = 3  # the mean z² below which a client's updates count as noise, whose own mean is 1
 GRADIENT_ROWS = 256  # of V
 
@@ -29,6 +30,7 @@ def setup(server: Server) -> None:
     state.widths = np.where(d == d.max(), 1, FIRST_WIDTH)  # what each client is offered next
     # By client, its last offer that passed: the width, and the weights that it is cut from
     state.kept = {i: (width, read_only(server.w)) for i, width in enumerate(state.widths)}
+    state.waited = np.zeros(len(d))  # how many times in a row it has been sent that again
     state.evidence = np.zeros(len(d))  # that a client trains. Below 0, it is a free rider
 
 
@@ -62,11 +64,13 @@ def offer(server: Server, rule: Rule, growth: float) -> list[Message]:
     for i, submodel, a in zip(ids, offered, scores.T):
         if a.max() <= limits[i]:
             state.kept[i] = (state.widths[i], models[a.argmax()])
+            state.waited[i] = 0
             messages.append(Message(submodel, w=models[0]))
             if a.max() <= room_to_grow[i]:
                 state.widths[i] += growth * (1 - state.widths[i])
         else:  # it waits, and goes on training what it has
             state.widths[i], w = state.kept[i]
+            state.waited[i] += 1
             messages.append(Message(own_units(server, i, state.widths[i]), w=w))
     return messages
 
