@@ -55,7 +55,7 @@ def gains(method, federation, seed):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[300, 301, 302])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[303, 304, 305])
     seeds = parser.parse_args().seeds
     warnings.simplefilter("ignore")
     digits = fl.load("digits")
