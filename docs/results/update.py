@@ -18,44 +18,50 @@ from fedlite.experiments.tables import dots
 
 HERE = Path(__file__).parent
 PAGES = [HERE.parent / "results.md", HERE.parent / "personalization-results.md"]
-FIRST_SEED = 1000
-PLAN = [  # each recipe with its data and scenarios, in the order in which missing runs are made
-    ("fedrac-main", "cifar10.npz", ()),
-    ("pse-table2", "fashion-mnist", ("label:100:4",)),
-    ("pse-table1", "fashion-mnist", ("gray-color:100:4", "color-edge:200:4")),
-    ("pse-table2", "cifar10.npz", ("label:20:3",)),
-    ("pse-table2", "cifar100-jpeg", ("label:50:10",)),
-    ("pse-table1", "femnist", ("gray-color:200:4",)),
+PICTURES = ["fedrac-main", "fedrac-resnet", "pse"]
+FEDRAC = Protocol(out=HERE, recorded=True, data="cifar10.npz", seed=2000)
+PSE = Protocol(out=HERE, recorded=True, data="fashion-mnist", seed=1000)
+PLAN = [  # each recipe with its options, in the order in which missing runs are made
+    ("fedrac-main", FEDRAC),
+    ("pse-table2", replace(PSE, scenes=("label:100:4",))),
+    ("pse-table1", replace(PSE, scenes=("gray-color:100:4", "color-edge:200:4"))),
+    ("pse-table1", replace(PSE, scenes=("gray-color:200:4",), data="femnist")),
+    ("pse-table2", replace(PSE, scenes=("label:20:3",), data="cifar10.npz")),
+    ("pse-table2", replace(PSE, scenes=("label:50:10",), data="cifar100-jpeg")),
+    ("fedrac-m", FEDRAC),
+    ("fedrac-resnet", replace(FEDRAC, data="cifar10-png", image_size=16, width=8, rounds=60)),
 ]
 
 
-def recorded(data, scenes):
-    return Protocol(out=HERE, recorded=True, data=data, scenes=scenes, seed=FIRST_SEED)
+def on_record():
+    """The steps of the plan whose data set has a data file."""
+    return [(recipe, x) for recipe, x in PLAN if (HERE / f"{Path(x.data).stem}.jsonl").exists()]
 
 
-def tables():
-    """Every table by its name. PSE's columns all go in one."""
-    found = {}
-    for recipe, data, scenes in PLAN:
-        if (HERE / f"{Path(data).stem}.jsonl").exists():
-            for name, output in RECIPES[recipe](recorded(data, scenes)):
-                if isinstance(output, pd.DataFrame):
-                    name = "pse" if name.startswith("pse-table") else name
-                    found[name] = pd.concat([found.get(name), output], axis=1)
+def outputs():
+    """Every table, and every picture, by its name. PSE's columns all go in one of each."""
+    tables = {}
+    pictures = {"pse": pse_picture()}
+    for recipe, protocol in on_record():
+        for name, output in RECIPES[recipe](protocol):
+            if isinstance(output, pd.DataFrame):
+                name = "pse" if name.startswith("pse-table") else name
+                tables[name] = pd.concat([tables.get(name), output], axis=1)
+            else:
+                pictures[name] = output
     plt.close("all")
-    return found
+    return tables, pictures
 
 
-def draw_pse():
-    """All of PSE's columns that have been run, in one picture."""
+def pse_picture():
     columns = []
-    for recipe, data, scenes in PLAN:
-        if recipe.startswith("pse") and (HERE / f"{Path(data).stem}.jsonl").exists():
-            protocol = recorded(data, scenes).with_defaults(data, pse.ROUNDS)
-            columns.append(protocol.table([pse.column_of(protocol, name) for name in scenes]))
+    for recipe, protocol in on_record():
+        if recipe.startswith("pse"):
+            protocol = protocol.with_defaults(protocol.data, pse.ROUNDS)
+            columns.append(protocol.table([pse.column_of(protocol, x) for x in protocol.scenes]))
     cells = pd.concat(columns, axis=1)
     was_run = cells.map(lambda cell: all(cell.lines)).all()
-    dots(cells.loc[:, was_run], pse.PERSONAL).savefig(HERE.parent / "figures" / "pse.png", dpi=110)
+    return dots(cells.loc[:, was_run], pse.PERSONAL)
 
 
 def markdown(table):
@@ -81,10 +87,11 @@ def filled(page, tables):
 
 
 def write():
-    found = tables()
+    tables, pictures = outputs()
     for page in PAGES:
-        page.write_text(filled(page, found), "utf-8")
-    draw_pse()
+        page.write_text(filled(page, tables), "utf-8")
+    for name in pictures.keys() & PICTURES:
+        pictures[name].savefig(HERE.parent / "figures" / f"{name}.png", dpi=110)
 
 
 if __name__ == "__main__":
@@ -92,8 +99,8 @@ if __name__ == "__main__":
     parser.add_argument("folder", nargs="?", type=Path, help="it holds the data sets, by name")
     parser.add_argument("--jobs", type=int, default=1, help="local processes")
     args = parser.parse_args()
-    for recipe, data, scenes in PLAN if args.folder else ():
-        path = data if data == "fashion-mnist" else str(args.folder / data)
-        list(RECIPES[recipe](replace(recorded(path, scenes), recorded=False, jobs=args.jobs)))
+    for recipe, protocol in PLAN if args.folder else ():
+        data = protocol.data if protocol.data == PSE.data else str(args.folder / protocol.data)
+        list(RECIPES[recipe](replace(protocol, data=data, recorded=False, jobs=args.jobs)))
         write()
     write()

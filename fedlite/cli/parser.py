@@ -125,6 +125,7 @@ def _parser() -> _Parser:
     add("--seed S", "the first of the seeds (default: 0)", int)
     add("--rounds R", "for all methods alike", int)
     add("--width N", "of the ResNet in fedrac-resnet (default: 64)", int)
+    add("--image-size N", "resize the images of a folder", int)
     add("--recorded", "train nothing, and show what --out has on record")
     _worker_options(add)
     add("--device DEVICE", "cpu (default) or gpu")

@@ -15,7 +15,7 @@ UPDATE = runpy.run_path(str(Path(__file__).parents[2] / "docs" / "results" / "up
 def tables():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(protocol, "load", None)  # no data is needed
-        return UPDATE["tables"]()
+        return UPDATE["outputs"]()[0]
 
 
 @pytest.mark.parametrize("page", UPDATE["PAGES"], ids=lambda page: page.name)
