@@ -66,26 +66,42 @@ def test_no_message_is_worth_more_than_its_target(digits):
     assert waits > 5
 
 
-def test_an_update_counts_less_for_each_round_that_its_client_has_waited(digits):
-    federation = fl.partition(digits, fl.PowerLaw(rows=400), 4)
+def waiting_rounds(federation, parts=()):
+    """For each round: the updates at full length, the rounds waited, and the server's step."""
     method = fl.FedRACM(growth=0.5, server_lr=3, server_momentum=0, server_decay=0)
-    states = play(method, fl.MLP((24,)), federation, rounds=30, contributions=[0.3, 0.3, 0.3, 0.6])
+    options = {"rounds": 30, "contributions": [0.3, 0.3, 0.3, 0.6], "parts": parts}
+    states = play(method, fl.MLP((24,)), federation, **options)
     network = states[0].network
     waited = np.full(4, np.nan)  # unknown until a client has been sent a part of the newest x
-    checked = []
+    found = []
     for state, following in pairwise(states[1:]):
         x = state.messages(3)[0].w  # the top client is sent all of it
-        updates = np.zeros((4, network.size))
+        updates = np.full((4, network.size), np.nan)  # where a client does not hold the weight
         for i in range(4):
             down, up = state.messages(i)
             held = down.submodel.positions(network)
             updates[i, held] = up.update
             waited[i] = 0 if np.array_equal(down.w, x[held]) else waited[i] + 1
         if not np.isnan(waited).any():
-            mean = np.average(updates, axis=0, weights=federation.sizes * 0.9**waited)
-            assert_allclose(following.messages(3)[0].w, x + 3 * mean, atol=1e-12)
-            checked.append(waited.max())
-    assert max(checked) > 1
+            found.append((updates, waited.copy(), following.messages(3)[0].w - x))
+    assert max(waited.max() for _, waited, _ in found) > 1
+    return found
+
+
+def test_an_update_counts_less_for_each_round_that_its_client_has_waited(digits):
+    federation = fl.partition(digits, fl.PowerLaw(rows=400), 4)
+    for updates, waited, step in waiting_rounds(federation):
+        mean = np.average(np.nan_to_num(updates), axis=0, weights=federation.sizes * 0.9**waited)
+        assert_allclose(step, 3 * mean, atol=1e-12)
+
+
+def test_it_counts_less_in_a_median_too(digits):
+    federation = fl.partition(digits, n_clients=4, rows_per_client=100)
+    for updates, waited, step in waiting_rounds(federation, [fl.parts.Median()]):
+        fading = 0.9**waited
+        median = np.nanmedian(fading[:, None] * updates, axis=0)
+        coverage = np.isfinite(updates).mean(axis=0)
+        assert_allclose(step, 3 * coverage * median / fading.mean(), atol=1e-12)
 
 
 def test_large_clients_that_wait_for_long_do_not_blow_the_model_up(digits):

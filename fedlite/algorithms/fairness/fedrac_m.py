@@ -54,7 +54,7 @@ class ServerMomentum(Algorithm):
 
     def aggregate(self, server: Server, replies: Replies) -> None:
         state = server.state
-        update = replies.mean_update("update", self._weights(server))
+        update = self._mean_update(server, replies)
         if replies.optimizer:
             state.x = state.x + replies.optimizer(update)
         else:
@@ -68,9 +68,9 @@ class ServerMomentum(Algorithm):
             seen = one_hot(y[:ROUGH_ROWS], len(expected)).sum(axis=0, dtype=expected.dtype)
             server.w[-len(seen) :] += np.log((1 + seen) / (1 + expected))
 
-    def _weights(self, server: Server) -> Array:
-        """How much each client's update counts."""
-        return server.sizes
+    def _mean_update(self, server: Server, replies: Replies) -> Array:
+        """Σ p_i·Δ_i"""
+        return replies.mean_update("update", server.sizes)
 
     def _offered(self, server: Server) -> Array:
         """The weights that clients are sent."""
@@ -153,10 +153,10 @@ class FedRACM(ServerMomentum, FedRAC):
             growing.add_evidence(server, replies)
         super().aggregate(server, replies)
 
-    def _weights(self, server: Server) -> Array:
+    def _mean_update(self, server: Server, replies: Replies) -> Array:
         if self.allocation == "growing":
-            return server.sizes * growing.FADING**server.state.waited
-        return server.sizes
+            return growing.faded_mean(server, replies)
+        return super()._mean_update(server, replies)
 
     def _targets(self, server: Server, c: Array, A: float) -> Array:
         if not server.closing:

@@ -75,6 +75,18 @@ def offer(server: Server, rule: Rule, growth: float) -> list[Message]:
     return messages
 
 
+def faded_mean(server: Server, replies: Replies) -> Array:
+    """Σ p_i·f_i·Δ_i / Σ p_i·f_i, where p_i is a client's size, and f_i falls while it waits."""
+    f = FADING**server.state.waited
+    if not replies._rule or not len(replies.ids):
+        return replies.mean_update("update", server.sizes * f)
+    # A rule such as the median heeds no weights, so it is given f_i·Δ_i.
+    f = f[replies.ids]
+    faded = replies.changed(values=replies.column(f) * replies.values)
+    mean_f = np.average(f, weights=server.sizes[replies.ids])
+    return faded.mean_update("update", server.sizes) / float(mean_f)
+
+
 def pay(server: Server, rule: Rule, alpha: float, rungs: int) -> list[Message]:
     """The last messages: each client's submodel, widened until it is nearest to its target."""
     (A,) = server.accuracies([whole(server)])
