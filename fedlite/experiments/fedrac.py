@@ -169,14 +169,17 @@ def resnet(protocol: Protocol) -> Outputs:
     table = texts(cells, *TRIPLE)
     table.loc["Standalone"] = texts(cells.loc["FedAvg"], STANDALONE)
     yield "fedrac-resnet", table
-    figure, (axes,) = canvas(1, cells.shape[1], (2.5 + 4.5 * cells.shape[1], 4))
+    figure, (axes,) = canvas(1, cells.shape[1], (7.5 * cells.shape[1], 4))
     for ax, (heading, column) in zip(axes, cells.items()):
         ax.axvline(column["FedAvg"].mean(STANDALONE), color=GRAY, ls="--", label="Standalone")
-        for name, cell in column.items():
-            if any(cell.lines):
-                ax.plot(cell.mean(ACCURACY), cell.mean(FAIRNESS), "o", markersize=10, label=name)
+        for k, (name, cell) in enumerate(column.items()):
+            accuracy = cell.mean(ACCURACY)
+            if cell.is_noise(FAIRNESS):
+                ax.axvline(accuracy, color=f"C{k}", ls=":", label=f"{name}: fairness is noise")
+            elif any(cell.lines):
+                ax.plot(accuracy, cell.mean(FAIRNESS), f"oC{k}", markersize=10, label=name)
         ax.set(title=heading, xlabel=ACCURACY.heading, ylabel=FAIRNESS.heading)
-    figure.legend(*ax.get_legend_handles_labels(), loc="outside right center", frameon=False)
+        ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     yield "fedrac-resnet", figure
 
 
