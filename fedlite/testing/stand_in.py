@@ -20,7 +20,7 @@ WAITING = """allclose argpartition argwhere array_equal bincount compress delete
     trim_zeros union1d unique unique_counts unique_inverse unique_values unravel_index""".split()
 # What NumPy has and CuPy lacks.
 ABSENT = """block insert linalg.diagonal linalg.matrix_norm linalg.multi_dot linalg.outer
-    linalg.svdvals linalg.tensordot linalg.trace linalg.vecdot linalg.vector_norm logaddexp.reduce
+    linalg.svdvals linalg.trace linalg.vecdot linalg.vector_norm logaddexp.reduce
     logical_and.reduce logical_or.reduce matvec maximum.accumulate maximum.reduce minimum.accumulate
     minimum.reduce nanpercentile nanquantile unstack vecdot vecmat""".split()
 ABSENT_KEYWORDS = "initial", "max", "min", "where"
