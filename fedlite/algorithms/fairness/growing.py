@@ -81,9 +81,9 @@ def faded_mean(server: Server, replies: Replies) -> Array:
     if not replies._rule or not len(replies.ids):
         return replies.mean_update("update", server.sizes * f)
     # A rule such as the median heeds no weights, so it is given f_i·Δ_i.
-    f = f[replies.ids]
-    faded = replies.changed(values=replies.column(f) * replies.values)
-    mean_f = np.average(f, weights=server.sizes[replies.ids])
+    ids = replies.ids
+    faded = replies.changed(values=replies.column(f[ids]) * replies.values)
+    mean_f = np.average(f[ids], weights=server.sizes[ids])
     return faded.mean_update("update", server.sizes) / float(mean_f)
 
 
